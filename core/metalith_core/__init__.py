@@ -1,0 +1,1 @@
+"""The words that every Metalith package shares. Needs numpy alone."""

@@ -1,0 +1,145 @@
+"""A list of cells, its CSV table, and its encoding as a model's input."""
+
+import csv
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from metalith_core.errors import InputError
+from metalith_core.files import PathLike, whole_file
+from metalith_core.library import Library
+from metalith_core.tables import read_table
+
+POSITION = ("x_um", "y_um")
+# Sizes that miss a limit by this share of it are rounding, in a table or in float32.
+LIMIT_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Cells by class and named sizes. A table names no library, so `encode` is where they are checked."""
+
+    class_names: tuple[str, ...]
+    class_index: np.ndarray  # (N,), into class_names
+    parameters: tuple[str, ...]
+    sizes_um: np.ndarray  # (N, parameter), 0 where unused
+    position_um: np.ndarray | None = None  # (N, 2): each cell's centre in a design, x then y
+    source: str | None = None
+    lines: np.ndarray | None = None  # (N,): each cell's line in `source`
+
+    @classmethod
+    def of(
+        cls,
+        library: Library,
+        class_index: np.ndarray,
+        sizes_um: np.ndarray,
+        position_um: np.ndarray | None = None,
+    ) -> "Cells":
+        """Cells given in the library's own order of classes and parameters."""
+        return cls(
+            library.class_names,
+            np.asarray(class_index),
+            library.parameters,
+            np.asarray(sizes_um),
+            position_um,
+        )
+
+    @classmethod
+    def random(cls, library: Library, count: int, seed: int = 0) -> "Cells":
+        """Classes and sizes drawn uniformly over the design range."""
+        rng = np.random.default_rng(seed)
+        class_index = rng.integers(len(library.classes), size=count)
+        return cls.of(library, class_index, rng.uniform(*library.design_um[:, class_index]))
+
+    @classmethod
+    def read(cls, path: PathLike) -> "Cells":
+        table = read_table(path, lambda names: "class" in names, "a column named class, then the sizes")
+        labels = [label.lower().replace("×", "x").replace(" ", "") for label in table.columns["class"]]
+        class_names, class_index = np.unique(np.array(labels, str), return_inverse=True)
+        names = tuple(name for name in table.columns if name.endswith("_um") and name not in POSITION)
+        sizes = np.array([table.numbers(name) for name in names]).reshape(len(names), len(labels)).T
+        placed = all(name in table.columns for name in POSITION)
+        position = np.stack([table.numbers(name) for name in POSITION], axis=1) if placed else None
+        sizes = np.where(np.isnan(sizes), 0, sizes)
+        return cls(tuple(class_names.tolist()), class_index, names, sizes, position, str(path), table.lines)
+
+    def write(self, path: PathLike) -> None:
+        columns = [np.array(self.class_names)[self.class_index].tolist()]
+        if self.position_um is not None:
+            columns += [[f"{value:.10g}" for value in column] for column in self.position_um.T.tolist()]
+        columns += [
+            [f"{value:.8g}" if value else "" for value in column] for column in self.sizes_um.T.tolist()
+        ]
+        with whole_file(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(["class", *(POSITION if self.position_um is not None else ()), *self.parameters])
+            writer.writerows(zip(*columns, strict=True))
+
+    def __len__(self) -> int:
+        return len(self.class_index)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Cells":
+        return replace(
+            self,
+            class_index=self.class_index[rows],
+            sizes_um=self.sizes_um[rows],
+            position_um=None if self.position_um is None else self.position_um[rows],
+            lines=None if self.lines is None else self.lines[rows],
+        )
+
+    def place(self, row: int) -> str:
+        """Where a cell came from, for messages."""
+        return f"cell {row}" if self.lines is None else f"{self.source}, line {self.lines[row]}"
+
+    def arranged(self, library: Library) -> "Cells":
+        """The same cells in the library's order of classes and parameters. Sizes are not checked."""
+        if (self.class_names, self.parameters) == (library.class_names, library.parameters):
+            return self
+        known = [name.lower() for name in library.class_names]
+        lookup = [known.index(name.lower()) if name.lower() in known else -1 for name in self.class_names]
+        class_index = np.array(lookup, int)[self.class_index]
+        if (class_index < 0).any():
+            row = int(class_index.argmin())
+            raise InputError(
+                f"{self.place(row)}: class {self.class_names[self.class_index[row]]!r} is not in the library "
+                f"{library.name}. Use one of {', '.join(library.class_names)}."
+            )
+        known = [name.lower() for name in library.parameters]
+        sizes = np.zeros((len(self), len(known)))
+        for name, column in zip(self.parameters, self.sizes_um.T, strict=True):
+            if name.lower() in known:
+                sizes[:, known.index(name.lower())] = column
+            elif column.any():
+                raise InputError(
+                    f"{self.place(int(column.nonzero()[0][0]))}: {name} is not a size in the library "
+                    f"{library.name}. Use {', '.join(library.parameters)}."
+                )
+        names = library.class_names
+        return replace(
+            self, class_names=names, class_index=class_index, parameters=library.parameters, sizes_um=sizes
+        )
+
+    def checked(self, library: Library) -> "Cells":
+        """`arranged`, after refusing any cell outside the library's trained range."""
+        cells = self.arranged(library)
+        low, high = library.trained_um * np.array([1 - LIMIT_TOLERANCE, 1 + LIMIT_TOLERANCE])[:, None, None]
+        inside = (cells.sizes_um >= low[cells.class_index]) & (cells.sizes_um <= high[cells.class_index])
+        if inside.all():
+            return cells
+        row, column = np.argwhere(~inside)[0]
+        index, value = cells.class_index[row], cells.sizes_um[row, column]
+        found = f"{self.place(row)}: {library.parameters[column]} is {f'{value:g}' if value else 'missing'}"
+        if not library.used[index, column]:
+            raise InputError(
+                f"{found}, but class {library.class_names[index]} has no such size. Leave it empty."
+            )
+        limits = "{:g} to {:g}".format(*library.trained_um[:, index, column])
+        raise InputError(f"{found}. For class {library.class_names[index]}, give {limits} µm.")
+
+    def encode(self, library: Library) -> np.ndarray:
+        """A model's input, float32 (N, class + parameter): the class one-hot, then the sizes in µm."""
+        cells = self.checked(library)
+        encoded = np.zeros((len(cells), library.input_size), np.float32)
+        encoded[np.arange(len(cells)), cells.class_index] = 1
+        encoded[:, len(library.classes) :] = cells.sizes_um
+        return encoded

@@ -1,0 +1,1 @@
+"""Metasurface design: specs, the inverse loop, validation, layouts and reports."""

@@ -1,0 +1,1 @@
+"""The spectrum surrogate: cell to transmission."""
