@@ -1,0 +1,106 @@
+"""Rayleigh-Sommerfeld diffraction from a lattice of sources, in NumPy.
+
+Lengths are in mm and arrays are `[y, x]`. A negative distance goes back towards the source, by the
+conjugate kernel: evanescent waves then decay too, rather than blow up.
+"""
+
+from typing import Literal
+
+import numpy as np
+
+C_MM_THZ = 0.299792458
+
+Pair = tuple[float, float]  # x, then y
+Source = Literal["point", "square"]
+
+
+def centers(count: int, step: float) -> np.ndarray:
+    """The centres of `count` cells or pixels, about 0."""
+    return (np.arange(count) - (count - 1) / 2) * step
+
+
+def kernel(
+    dx_mm: np.ndarray,
+    dy_mm: np.ndarray,
+    pitch_mm: Pair,
+    frequency_thz: float,
+    distance_mm: float,
+    source: Source,
+) -> np.ndarray:
+    """The field at the offsets (dx, dy), which broadcast, from one cell of unit field. Complex64.
+
+    A "point" source carries the cell's area at its centre; a "square" one is lit uniformly.
+    """
+    wavelength, z = C_MM_THZ / frequency_thz, abs(distance_mm)
+    r = np.sqrt(dx_mm**2 + (dy_mm**2 + z**2))
+    # Whole turns go in float64; what is left keeps its digits in float32, whose sines are much faster.
+    turns = r / wavelength
+    phase = (2 * np.pi * (turns - np.rint(turns))).astype(np.float32)
+    inverse = (1 / r).astype(np.float32)
+    size = inverse**2 * np.float32(pitch_mm[0] * pitch_mm[1] * z / (2 * np.pi))
+    if source == "square":
+        for offset, pitch in zip((dx_mm, dy_mm), pitch_mm, strict=True):
+            size *= np.sinc(np.asarray(offset * pitch / wavelength, np.float32) * inverse)
+    k, cos, sin = np.float32(2 * np.pi / wavelength), np.cos(phase), np.sin(phase)
+    field = np.empty(r.shape, np.complex64)
+    field.real = size * (inverse * cos + k * sin)
+    field.imag = size * (inverse * sin - k * cos)
+    return field if distance_mm > 0 else field.conj()
+
+
+def matrix(
+    shape: tuple[int, int],
+    pitch_mm: Pair,
+    x_mm: np.ndarray,
+    y_mm: np.ndarray,
+    frequency_thz: float,
+    distance_mm: float,
+    source: Source,
+) -> np.ndarray:
+    """The direct sum as a matrix, (point, cell): from a centred (ny, nx) lattice to the points (x, y)."""
+    dx = np.reshape(x_mm, (-1, 1, 1)) - centers(shape[1], pitch_mm[0])
+    dy = np.reshape(y_mm, (-1, 1, 1)) - centers(shape[0], pitch_mm[1])[:, None]
+    return kernel(dx, dy, pitch_mm, frequency_thz, distance_mm, source).reshape(len(dx), -1)
+
+
+def propagate(
+    field: np.ndarray,
+    pitch_mm: Pair,
+    frequency_thz: float,
+    distance_mm: float,
+    source: Source | Literal["sampled"] = "sampled",
+) -> np.ndarray:
+    """`field` (..., ny, nx) on the same grid in another plane, by a convolution that does not wrap round.
+
+    "sampled" takes the values as samples of a smooth field, such as a scan, and holds at any distance.
+    """
+    if distance_mm == 0:
+        return np.array(field, complex)
+    ny, nx = field.shape[-2:]
+    if source == "sampled" and abs(distance_mm) < _aliased_within_mm((nx, ny), pitch_mm, frequency_thz):
+        response = _band_limited_kernel((ny, nx), pitch_mm, frequency_thz, distance_mm)
+    else:
+        dx, dy = (np.fft.fftfreq(2 * n) * 2 * n * pitch for n, pitch in zip((nx, ny), pitch_mm, strict=True))
+        kind: Source = "square" if source == "square" else "point"
+        response = kernel(dx, dy[:, None], pitch_mm, frequency_thz, distance_mm, kind)
+    return np.fft.ifft2(np.fft.fft2(field, response.shape) * np.fft.fft2(response))[..., :ny, :nx]
+
+
+def _aliased_within_mm(counts: tuple[int, int], pitch_mm: Pair, frequency_thz: float) -> float:
+    """Nearer than this, the grid is too coarse for the kernel: for its central peak, or its outer fringes."""
+    wavelength = C_MM_THZ / frequency_thz
+    return max(
+        pitch * max(2, count * max((2 * pitch / wavelength) ** 2 - 1, 0) ** 0.5)
+        for count, pitch in zip(counts, pitch_mm, strict=True)
+    )
+
+
+def _band_limited_kernel(
+    shape: tuple[int, int], pitch_mm: Pair, frequency_thz: float, distance_mm: float
+) -> np.ndarray:
+    """The kernel without the waves that the grid cannot hold, (2 ny, 2 nx), from its angular spectrum."""
+    fy, fx = (np.fft.fftfreq(max(4 * n, 512), pitch) for n, pitch in zip(shape, pitch_mm[::-1], strict=True))
+    fz = np.sqrt((frequency_thz / C_MM_THZ) ** 2 - fx**2 - fy[:, None] ** 2 + 0j)
+    wide = np.fft.ifft2(np.exp(2j * np.pi * fz * abs(distance_mm)))
+    response = wide[np.ix_(*(np.r_[0:n, -n:0] for n in shape))]
+    return response if distance_mm > 0 else response.conj()
