@@ -1,0 +1,107 @@
+import runpy
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from metalith_core.errors import CheckError, InputError
+from metalith_training.trainer import Recipe, read_history, train
+from metalith_training.trainer.optimisers import orthogonalise
+
+SCRIPT = str(Path(__file__).with_name("line_fit.py"))
+CARD, RECIPE, Fit, network = map(runpy.run_path(SCRIPT).get, ("CARD", "RECIPE", "Fit", "network"))
+
+
+def curves(folder):
+    return [(record.step, record.training_loss, record.validation_error) for record in read_history(folder)]
+
+
+def weights(folder):
+    return (folder / "weights.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("change", [{}, {"optimiser": "adam"}, {"precision": "bfloat16"}])
+def test_it_learns_and_keeps_the_best_weights(tmp_path, change):
+    outcome = train(network(), CARD, Fit(), replace(RECIPE, **change), tmp_path)
+    assert outcome.finished
+    assert outcome.best.validation_error < outcome.history[0].validation_error / 10
+    kept = network()
+    kept.load_state_dict(load_file(tmp_path / "weights.safetensors"))
+    assert Fit().validation_error(kept) == pytest.approx(outcome.best.validation_error, rel=1e-3)
+    logged = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("validation_error")
+    assert [event.step for event in logged] == list(range(0, 61, 10))
+
+
+def test_a_later_and_worse_network_does_not_replace_the_best(tmp_path):
+    task, errors = Fit(), iter([5, 4, 1, 3, 3, 3, 3])
+    task.validation_error = lambda network: next(errors)
+    last = network()
+    assert train(last, CARD, task, RECIPE, tmp_path).best.step == 20
+    assert not torch.equal(load_file(tmp_path / "weights.safetensors")["0.weight"], last[0].weight.cpu())
+
+
+def test_a_killed_or_timed_out_run_ends_as_an_undisturbed_one(tmp_path):
+    train(network(), CARD, Fit(), RECIPE, tmp_path / "whole")
+    assert subprocess.run([sys.executable, SCRIPT, tmp_path / "cut", "27"]).returncode == 9
+    outcome = train(network(), CARD, Fit(), RECIPE, tmp_path / "cut", minutes=0)
+    assert (outcome.finished, outcome.step) == (False, 21)
+    assert train(network(), CARD, Fit(), RECIPE, tmp_path / "cut").finished
+    assert weights(tmp_path / "cut") == weights(tmp_path / "whole")
+    assert curves(tmp_path / "cut") == curves(tmp_path / "whole")
+
+
+def test_every_example_is_seen_once_an_epoch(tmp_path):
+    train(network(), CARD, task := Fit(), RECIPE, tmp_path)
+    first, second = torch.cat(task.seen)[:400].reshape(2, 200).tolist()
+    assert sorted(first) == sorted(second) == list(range(200))
+    assert first != second
+
+
+def test_another_recipe_data_or_model_in_the_folder_is_refused(tmp_path):
+    train(network(), CARD, Fit(), RECIPE, tmp_path, minutes=0)
+    with pytest.raises(InputError, match="steps is 60, not 70"):
+        train(network(), CARD, Fit(), replace(RECIPE, steps=70), tmp_path)
+    with pytest.raises(InputError, match="whose data is"):
+        train(network(), CARD, Fit(seed=1), RECIPE, tmp_path)
+    state = tmp_path / "state.safetensors"
+    state.write_bytes(state.read_bytes()[:-100])
+    with pytest.raises(InputError, match="cut short"):
+        train(network(), CARD, Fit(), RECIPE, tmp_path)
+    state.unlink()
+    with pytest.raises(InputError, match="no run to resume"):
+        train(network(), CARD, Fit(), RECIPE, tmp_path)
+
+
+def test_divergence_is_reported(tmp_path):
+    with pytest.raises(CheckError, match="diverged"):
+        train(network(), CARD, Fit(noise=float("nan")), RECIPE, tmp_path)
+
+
+def test_two_processes_learn_what_one_does(tmp_path):
+    train(network(), CARD, Fit(noise=0), RECIPE, tmp_path / "one")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    subprocess.run([*torchrun, *loopback, SCRIPT, tmp_path / "two"], check=True)
+    one, two = curves(tmp_path / "one"), curves(tmp_path / "two")
+    assert two[1] == pytest.approx(one[1], rel=0.02)
+    assert two[-1] == pytest.approx(one[-1], rel=0.2)
+
+
+def test_schedules():
+    published = Recipe(10**6, 64, 1e-4, schedule="step")
+    rates = [published.rate_at(step, 640) for step in (0, 999, 1000, 2000)]
+    assert rates == pytest.approx([1e-4, 1e-4, 0.9e-4, 0.81e-4])
+    linear = [Recipe(100, 1, 1.0, warmup_share=0.1).rate_at(step, 1) for step in range(100)]
+    assert linear.index(1.0) == 10
+    assert max(linear[0], linear[-1]) < 0.1
+
+
+@pytest.mark.parametrize("shape", [(3, 16, 48), (1, 48, 16)])
+def test_muon_flattens_singular_values(shape):
+    singular = torch.linalg.svdvals(orthogonalise(1e-4 * torch.randn(shape)))
+    assert 0.6 < singular.min() < singular.max() < 1.3

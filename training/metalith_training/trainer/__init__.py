@@ -1,0 +1,7 @@
+"""The one trainer, for both methods. Needs torch, numpy and safetensors alone."""
+
+from metalith_training.trainer.loop import Outcome, Task, new_network, train
+from metalith_training.trainer.recipe import Recipe
+from metalith_training.trainer.state import Record, fingerprint, read_history
+
+__all__ = ["Outcome", "Recipe", "Record", "Task", "fingerprint", "new_network", "read_history", "train"]

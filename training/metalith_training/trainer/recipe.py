@@ -1,0 +1,44 @@
+"""What decides a training run, apart from the network and the data."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from metalith_core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    batch_size: int  # over all processes together
+    learning_rate: float
+    # "muon" takes the hidden matrices and leaves the rest to AdamW; one learning rate suits both.
+    optimiser: Literal["adam", "muon"] = "adam"
+    # "linear" warms up, then falls to zero. "step" is times `decay` every `decay_epochs`.
+    schedule: Literal["linear", "step"] = "linear"
+    warmup_share: float = 0.03
+    decay: float = 0.9
+    decay_epochs: int = 100
+    weight_decay: float = 0.0  # decoupled, on matrices alone
+    clip_norm: float | None = None
+    # "auto" is bfloat16 on a GPU and float32 on a CPU. Weights and validation stay in float32.
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    validations: int = 20  # spread evenly over the steps; the last step is always one
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "batch_size", "learning_rate", "decay_epochs", "validations"):
+            if not getattr(self, name) > 0:
+                raise InputError(f"{name} is {getattr(self, name)}; it must be above zero.")
+
+    def rate_at(self, step: int, training_size: int) -> float:
+        """The learning rate of a step, counted from 0."""
+        if self.schedule == "step":
+            epoch = step * self.batch_size // training_size
+            return self.learning_rate * self.decay ** (epoch // self.decay_epochs)
+        warmup = int(self.warmup_share * self.steps)
+        return self.learning_rate * min(
+            (step + 1) / (warmup + 1), (self.steps - step) / (self.steps - warmup)
+        )
+
+    def validates_after(self, steps_done: int) -> bool:
+        return steps_done * self.validations % self.steps < self.validations
