@@ -1,0 +1,37 @@
+"""One inference API, over gRPC to Triton or in process on ONNX Runtime. Never imports torch.
+
+with connect("localhost:8001") as models:
+    spectra = models.spectra(Cells.read("cells.csv"))
+"""
+
+from metalith_client.aio import AsyncModels
+from metalith_client.connecting import connect, connect_async
+from metalith_client.errors import (
+    AuthenticationError,
+    DeadlineError,
+    ModelNotFoundError,
+    ServerError,
+    ServerUnavailableError,
+)
+from metalith_client.models import Models
+from metalith_core.card import Card
+from metalith_core.cells import Cells
+from metalith_core.errors import InputError, MetalithError
+from metalith_core.spectra import Spectra
+
+__all__ = [
+    "AsyncModels",
+    "AuthenticationError",
+    "Card",
+    "Cells",
+    "DeadlineError",
+    "InputError",
+    "MetalithError",
+    "ModelNotFoundError",
+    "Models",
+    "ServerError",
+    "ServerUnavailableError",
+    "Spectra",
+    "connect",
+    "connect_async",
+]

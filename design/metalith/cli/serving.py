@@ -1,3 +1,62 @@
+"""The commands that export, serve and call the models."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
 
+from metalith.cli.options import Model, Output, Overwrite, Server
+from metalith_core.errors import InputError
+
 app = typer.Typer()
+
+
+@app.command()
+def spectrum(
+    cells: Annotated[Path, typer.Argument(help="A table of cells, as CSV.")],
+    output: Output,
+    frequency_thz: Annotated[
+        list[float] | None, typer.Option(help="Only this frequency; repeat for more. Else the whole band.")
+    ] = None,
+    solver: Annotated[bool, typer.Option("--solver", help="Solve Maxwell's equations instead.")] = False,
+    server: Server = None,
+    model: Model = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write the transmission spectra of cells, as .npz or .csv."""
+    from metalith.spectrum import spectrum_file
+
+    count, frequencies = spectrum_file(
+        cells,
+        output,
+        frequency_thz=frequency_thz,
+        solver=solver,
+        server=server,
+        model=model,
+        overwrite=overwrite,
+    )
+    print(f"{output}: {count:,} cells × {frequencies:,} frequencies, {'solved' if solver else 'predicted'}.")
+
+
+@app.command()
+def export(
+    repository: Annotated[Path, typer.Option("--output", "-o", help="The model repository to add to.")],
+    checkpoint: Annotated[
+        str | None, typer.Argument(help="A folder from `metalith train`; else the shipped spectrum model.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="The same as CHECKPOINT.")] = None,
+    name: Annotated[str | None, typer.Option(help="The served name; else spectrum or redcnn.")] = None,
+    precision: Annotated[
+        Literal["fp32", "fp16"], typer.Option(help="fp16 is refused if it would spoil the accuracy.")
+    ] = "fp32",
+) -> None:
+    """Publish a checkpoint as the next version in a Triton model repository."""
+    if checkpoint and model:
+        raise InputError("The checkpoint is given twice. Give CHECKPOINT or --model, not both.")
+    from metalith_export.publish import export
+
+    published = export(checkpoint or model, repository, name, precision)
+    state = "published" if published.is_new else "already holds these weights"
+    print(
+        f"{published.folder}: {state}, in {precision}, within {published.export.worst_error:.1e} of PyTorch."
+    )

@@ -1,0 +1,123 @@
+"""What each kind of model needs done before and after its graph."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metalith_client.runtime import Version
+from metalith_core.cells import Cells
+from metalith_core.errors import CheckError, InputError
+from metalith_core.spectra import Frequencies, expand, from_flat, interpolation
+
+# Expanded this many complex values at a time, the curves stay in the cache between the passes over them.
+_BLOCK_VALUES = 2**16
+
+
+class Job(Protocol):
+    version: Version
+    most_rows: int  # in one request, beyond which the network leaves the cache
+
+    def empty_result(self, rows: int) -> np.ndarray: ...
+
+    def decode(self, output: np.ndarray, result: np.ndarray) -> None: ...
+
+
+def _require(version: Version, kind: str) -> None:
+    if version.card.kind != kind:
+        raise InputError(f"{version.name} is a {version.card.kind} model. Choose a {kind} model.")
+
+
+def check_answered(version: Version, output: np.ndarray) -> None:
+    """The client lets through only what the guard does, so NaN here is the runtime's fault."""
+    if not np.isfinite(output).all():
+        raise CheckError(
+            f"Version {version.number} of {version.name} returned NaN for a valid input. "
+            "Export it again, and test a server with `metalith check`."
+        )
+
+
+class SpectraJob:
+    most_rows = 4096
+
+    def __init__(self, version: Version, frequency_thz: Frequencies | None) -> None:
+        _require(version, "spectrum")
+        self.version, self._library = version, version.card.cell_library
+        self._basis, self._points, self._weights = version.basis, None, None
+        if frequency_thz is None:
+            self.frequency_thz = self._library.frequency_thz
+            return
+        try:
+            self.frequency_thz = np.array(frequency_thz, float, ndmin=1)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"frequency_thz is {frequency_thz!r}. Give a list of numbers.") from error
+        self._points, weights = interpolation(self._library.frequency_thz, self.frequency_thz)
+        # Each frequency lies between two points: taking those beats a product with the whole matrix.
+        self._below = (weights > 0).argmax(axis=0)
+        self._above = np.minimum(self._below + 1, len(self._points) - 1)
+        self._weights = weights[self._below, np.arange(weights.shape[1])]
+        if self._basis is not None:
+            self._basis = self._basis.take(self._points, axis=2)
+
+    def encode(self, cells: Cells) -> np.ndarray:
+        if not isinstance(cells, Cells):
+            raise InputError(
+                f"Expected Cells, not {type(cells).__name__}. Make them with Cells.read or Cells.of."
+            )
+        return cells.encode(self._library)
+
+    def empty_result(self, rows: int) -> np.ndarray:
+        return np.empty((rows, 2, len(self.frequency_thz)), np.complex64)
+
+    def decode(self, output: np.ndarray, result: np.ndarray) -> None:
+        points = self._library.band.count if self._points is None else len(self._points)
+        step = max(32, _BLOCK_VALUES // (2 * max(points, result.shape[2])))
+        for start in range(0, len(output), step):
+            t = self._on_grid(output[start : start + step])
+            if self._weights is not None:
+                t = t[..., self._below] * self._weights + t[..., self._above] * (1 - self._weights)
+            result[start : start + step] = t
+
+    def _on_grid(self, output: np.ndarray) -> np.ndarray:
+        if self._basis is not None:
+            return expand(output, self._basis)
+        if self._points is not None:
+            output = output.reshape(len(output), 4, -1).take(self._points, axis=2).reshape(len(output), -1)
+        return from_flat(output)
+
+
+class HologramsJob:
+    most_rows = 16
+
+    def __init__(self, version: Version) -> None:
+        _require(version, "hologram")
+        self.version = version
+
+    def encode(self, fields: ArrayLike) -> np.ndarray:
+        """Amplitudes, float32 (N, 1, rows, columns), each with a peak of 1 so that float32 holds it."""
+        shape = self.version.card.input.shape
+        expected = "Give amplitudes of shape ({0}, {1}) or (N, {0}, {1}).".format(*shape[1:])
+        try:
+            given = np.asarray(fields)
+            given = np.abs(given) if np.iscomplexobj(given) else given.astype(float, casting="same_kind")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The fields are not an array of numbers. {expected}") from error
+        if given.ndim not in (2, 3) or given.shape[-2:] != shape[1:]:
+            raise InputError(f"The fields have shape {given.shape}. {expected}")
+        given = given.reshape(-1, *shape)
+        if (bad := ~(np.isfinite(given) & (given >= 0))).any():
+            field, _, row, column = place = np.argwhere(bad)[0]
+            raise InputError(
+                f"Field {field}, row {row}, column {column} is {given[tuple(place)]:g}. "
+                "Give linear amplitudes, finite and not negative."
+            )
+        peak = given.max(axis=(1, 2, 3), keepdims=True)
+        if not peak.all():
+            raise InputError(f"Field {peak.argmin()} is zero everywhere. Give a field with some power.")
+        return np.ascontiguousarray(given / peak, np.float32)
+
+    def empty_result(self, rows: int) -> np.ndarray:
+        return np.empty((rows, *self.version.card.output.shape[-2:]), np.float32)
+
+    def decode(self, output: np.ndarray, result: np.ndarray) -> None:
+        result[:] = output.reshape(result.shape)

@@ -1,0 +1,108 @@
+"""Running the exported graphs in this process, on ONNX Runtime."""
+
+import math
+import threading
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from metalith_client.runtime import Call, Take, Version
+from metalith_core.card import WEIGHTS_FILE, TensorSpec
+from metalith_core.errors import CheckError, InputError
+from metalith_core.files import PathLike
+from metalith_core.models import find_model, versions
+from metalith_core.published import (
+    COEFFICIENTS_GRAPH_FILE,
+    GRAPH_FILE,
+    REFERENCE_FILE,
+    Export,
+    published_card,
+)
+from metalith_core.reference import Reference, Run, expanded
+from metalith_core.sessions import PROVIDERS, open_session, usable_cores
+
+
+class LocalRuntime:
+    """Each worker thread runs whole requests: that keeps cores busier than sharing out every layer."""
+
+    def __init__(self, device: str, workers: int | None) -> None:
+        if device not in PROVIDERS:
+            raise InputError(f"The device is {device!r}. Choose one of {', '.join(PROVIDERS)}.")
+        if not find_spec("onnxruntime"):
+            raise InputError(
+                'This install holds the client alone. Give a server\'s address, as in connect("HOST:8001"), '
+                "or install the whole of Metalith."
+            )
+        self.device = device
+        self.workers = workers or usable_cores()
+        self.request_rows = 256 if device == "cpu" else 4096
+        self._versions: dict[tuple[PathLike | None, str, int | None], Version] = {}
+        self._runs: dict[Version, Run] = {}
+        self._folders: dict[Version, Path] = {}
+        self._lock = threading.RLock()
+
+    def find(self, model: PathLike | None, default: str, number: int | None, call: Call) -> Version:
+        with self._lock:
+            if (model, default, number) not in self._versions:
+                self._versions[model, default, number] = self._read(find_model(model, default), number)
+            return self._versions[model, default, number]
+
+    def _read(self, folder: Path, number: int | None) -> Version:
+        folder = folder.resolve()
+        if number is not None:
+            if number not in (known := versions(folder.parent)):
+                raise InputError(f"{folder.parent} has no version {number}. Choose one of {known}.")
+            folder = folder.with_name(str(number))
+        card, basis = published_card(folder), None
+        if (folder / COEFFICIENTS_GRAPH_FILE).is_file():
+            from safetensors import safe_open
+
+            with safe_open(folder / WEIGHTS_FILE, "numpy") as weights:
+                basis = weights.get_tensor("basis")
+        number = int(folder.name) if folder.name.isdecimal() else 1
+        version = Version(folder.parent.name, number, card, basis, Export.read(folder).max_batch_size)
+        self._folders[version] = folder
+        if self.device != "cpu":
+            self._check_on_gpu(version)
+        return version
+
+    def _check_on_gpu(self, version: Version) -> None:
+        """A GPU provider picks its own kernels and precision, which the export's check never saw."""
+        run, folder = self._opened(version), self._folders[version]
+        run = run if version.basis is None else expanded(run, version.basis)
+        reference = Reference.from_bytes((folder / REFERENCE_FILE).read_bytes())
+        try:
+            reference.check_outputs(run, (1, 64))
+            reference.check_guards(run)
+        except CheckError as error:
+            raise CheckError(
+                f"{folder}: on {self.device}, {error}. Set NVIDIA_TF32_OVERRIDE=0, or use another device."
+            ) from error
+
+    def _opened(self, version: Version) -> Run:
+        """Opened at first use, so that reading a card costs no import of ONNX Runtime."""
+        with self._lock:
+            if version not in self._runs:
+                graph = GRAPH_FILE if version.basis is None else COEFFICIENTS_GRAPH_FILE
+                session = open_session(self._folders[version] / graph, 1, self.device, _profile(version))
+                name, outputs = version.card.input.name, [version.smallest_output.name]
+                self._runs[version] = lambda inputs: session.run(outputs, {name: inputs})[0]
+            return self._runs[version]
+
+    def run(self, version: Version, inputs: np.ndarray, output: TensorSpec, take: Take, call: Call) -> None:
+        call.remaining_s()
+        take(self._opened(version)(inputs))
+
+    def close(self) -> None:
+        self._runs.clear()
+
+
+def _profile(version: Version) -> dict[str, Any]:
+    """Without a profile, the TensorRT provider builds its engine again for each larger batch."""
+    tensor, most = version.card.input, version.max_batch_size
+    return {
+        f"trt_profile_{which}_shapes": f"{tensor.name}:{'x'.join(map(str, (rows, *tensor.shape)))}"
+        for which, rows in (("min", 1), ("opt", math.ceil(most / 2)), ("max", most))
+    }

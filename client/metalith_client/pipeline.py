@@ -1,0 +1,56 @@
+"""Splitting a batch into requests that run side by side, each writing its own rows of the result."""
+
+import math
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+import numpy as np
+
+from metalith_client.jobs import Job, check_answered
+from metalith_client.runtime import Call, Runtime
+
+# A request of fewer rows than this share of the usual costs more to hand over than it saves.
+_SMALLEST_SHARE = 4
+
+
+class Batch:
+    """Started when it is made. Order is kept by position, so a retried request cannot repeat a row."""
+
+    def __init__(
+        self, runtime: Runtime, pool: ThreadPoolExecutor, job: Job, inputs: np.ndarray, call: Call
+    ) -> None:
+        self._runtime, self._job, self._inputs, self._call = runtime, job, inputs, call
+        self._result = job.empty_result(len(inputs))
+        most = min(runtime.request_rows, job.most_rows, job.version.max_batch_size)
+        # Equal requests, a whole number of them for each worker, so that all end together.
+        rounds = max(1, math.ceil(len(inputs) / (most * runtime.workers)))
+        step = max(math.ceil(len(inputs) / (rounds * runtime.workers)), math.ceil(most / _SMALLEST_SHARE))
+        self._parts = [slice(start, start + step) for start in range(0, len(inputs), step)]
+        self._futures: list[Future[None]] = []
+        if len(self._parts) > 1:  # a lone request is quickest on the caller's own thread
+            self._futures = [pool.submit(self._run, part) for part in self._parts]
+
+    def _run(self, part: slice) -> None:
+        version = self._job.version
+
+        def take(output: np.ndarray) -> None:
+            check_answered(version, output)
+            self._job.decode(output, self._result[part])
+
+        self._runtime.run(version, self._inputs[part], version.smallest_output, take, self._call)
+
+    def result(self) -> np.ndarray:
+        try:
+            if len(self._parts) == 1:
+                self._run(self._parts[0])
+            for future in self._futures:
+                while not future.done():  # in short waits, since Windows delivers no Ctrl-C during one
+                    wait([future], min(self._call.remaining_s(), 0.25))
+                future.result()
+        finally:
+            self.cancel()
+        return self._result
+
+    def cancel(self) -> None:
+        self._call.ended = True
+        for future in self._futures:
+            future.cancel()

@@ -1,0 +1,76 @@
+"""What the API needs from a place that runs models, in process or remote."""
+
+import copy
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from metalith_client.errors import DeadlineError
+from metalith_core.card import Card, TensorSpec
+from metalith_core.files import PathLike
+from metalith_core.published import COEFFICIENTS
+
+# Set by a caller that may give up on the call from another thread, as asyncio does.
+ABANDONED: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+
+# Receives a runtime's output, which is valid only until it returns.
+Take = Callable[[np.ndarray], None]
+
+
+class Call:
+    """The time limit that all requests of one call share."""
+
+    def __init__(self, timeout_s: float | None) -> None:
+        self.timeout_s = math.inf if timeout_s is None else timeout_s
+        self._deadline = time.monotonic() + self.timeout_s
+        self._abandoned = ABANDONED.get()
+        self.ended = False
+
+    def part(self) -> "Call":
+        """The same limit, for work that can be ended apart from the rest."""
+        return copy.copy(self)
+
+    def remaining_s(self) -> float:
+        """The time left; raises when there is none, or when nobody waits for the result."""
+        if self.ended or (self._abandoned and self._abandoned.is_set()):
+            raise CancelledError
+        if (remaining := self._deadline - time.monotonic()) <= 0:
+            raise DeadlineError(f"No result within {self.timeout_s:g} s. Raise timeout_s, or send less.")
+        return remaining
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    """One version of one model. A call picks one at its start and keeps it."""
+
+    name: str
+    number: int
+    card: Card
+    basis: np.ndarray | None
+    max_batch_size: int
+
+    @property
+    def smallest_output(self) -> TensorSpec:
+        return (
+            self.card.output if self.basis is None else TensorSpec(COEFFICIENTS, (4 * self.basis.shape[1],))
+        )
+
+
+class Runtime(Protocol):
+    workers: int  # requests worth having under way at once
+    request_rows: int  # the rows that it likes in one request
+
+    def find(self, model: PathLike | None, default: str, number: int | None, call: Call) -> Version:
+        """A version of `model`, or of `default` without one; the newest, without a number."""
+
+    def run(self, version: Version, inputs: np.ndarray, output: TensorSpec, take: Take, call: Call) -> None:
+        """One request, of at most `version.max_batch_size` rows. Safe from many threads."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,90 @@
+"""What a published version of a model holds, and the names under which a server offers it."""
+
+import hashlib
+from dataclasses import asdict, dataclass, field
+from enum import IntEnum
+from pathlib import Path
+
+from metalith_core.card import WEIGHTS_FILE, Card, TensorSpec
+from metalith_core.errors import InputError
+from metalith_core.files import PathLike, read_json, write_json
+
+CONFIG_FILE = "config.pbtxt"
+GRAPH_FILE = "model.onnx"
+EXPORT_FILE = "export.json"
+REFERENCE_FILE = "reference.npz"
+
+# The compact output, and the graph that stops there: ONNX Runtime computes every output of a graph.
+COEFFICIENTS = "coefficients"
+COEFFICIENTS_GRAPH_FILE = "coefficients.onnx"
+# An INT32 output of every graph. Two servers may give one version number to different weights.
+WEIGHTS_ID = "weights_id"
+
+# `config.pbtxt` is shared by all versions, so cards come from a companion model with the same numbers.
+CARD_MODEL_SUFFIX = "_card"
+PART_INPUT, PART_OUTPUT = "part", "bytes"
+# Triton puts "triton-grpc-protocol-" before this to name the header that carries the token.
+TOKEN_KEY = "token"
+
+
+class Part(IntEnum):
+    """What the companion model returns for each value of its input."""
+
+    CARD = 0  # JSON
+    BASIS = 1  # .npy; empty for a model with no compact form
+    REFERENCE = 2  # .npz
+
+
+@dataclass(frozen=True)
+class Export:
+    """How a version's graph was made, and how far it is from PyTorch."""
+
+    precision: str
+    max_batch_size: int
+    instances: int
+    outputs: tuple[TensorSpec, ...]  # the FP32 ones
+    worst_error: float
+    added_error: float  # in the card's own measure, "mse" or "mae"
+    made_with: dict[str, str] = field(default_factory=dict)
+    format_version: int = 1
+
+    @classmethod
+    def read(cls, folder: PathLike) -> "Export":
+        path = Path(folder) / EXPORT_FILE
+        stored = read_json(path)
+        try:
+            outputs = tuple(TensorSpec(entry["name"], tuple(entry["shape"])) for entry in stored["outputs"])
+            return cls(**stored | {"outputs": outputs})
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{path}: damaged ({error!r}). Export the model again.") from error
+
+    def write(self, folder: PathLike) -> None:
+        write_json(Path(folder) / EXPORT_FILE, asdict(self))
+
+
+def weights_id(card: Card) -> int:
+    """The first seven hexadecimal digits of the weights' hash."""
+    return int(card.weights_sha256[:7], 16)
+
+
+def model_names(repository: PathLike) -> list[str]:
+    """Every model of a repository, the companions included."""
+    found = Path(repository).glob(f"*/{CONFIG_FILE}")
+    names = sorted(config.parent.name for config in found if not config.parent.name.startswith("."))
+    if not names:
+        raise InputError(f"{repository}: not a model repository. Give a folder that `metalith export` wrote.")
+    return names
+
+
+def published_card(folder: Path) -> Card:
+    """The card of a version that is whole: a graph would run on damaged weights without an error."""
+    card, weights = Card.read(folder), folder / WEIGHTS_FILE
+    if not (folder / GRAPH_FILE).is_file():
+        raise InputError(
+            f"{folder}: this checkpoint has not been exported. "
+            f"Run `metalith export {folder} -o REPOSITORY`, then give REPOSITORY as the model."
+        )
+    with weights.open("rb") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() != card.weights_sha256:
+            raise InputError(f"{weights}: cut short, or not the weights that its card names. Copy it again.")
+    return card

@@ -1,0 +1,74 @@
+"""Inputs with their PyTorch outputs: the test that any runtime of a model must pass, without torch."""
+
+import io
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from metalith_core.errors import CheckError
+from metalith_core.spectra import expand
+
+Run = Callable[[np.ndarray], np.ndarray]
+# The most that an FP32 runtime may differ from PyTorch in any one value.
+FP32_TOLERANCE = 1e-4
+
+
+def expanded(run: Run, basis: np.ndarray) -> Run:
+    """From a runtime of the compact output, one that gives the full output's layout."""
+
+    def full(inputs: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore"):  # the guard's NaN
+            t = expand(run(inputs), basis)
+        return np.stack([t.real, t.imag], axis=2).reshape(len(t), -1)
+
+    return full
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    inputs: np.ndarray
+    outputs: np.ndarray
+    bad_inputs: np.ndarray  # each must give NaN
+    tolerance: float = FP32_TOLERANCE
+
+    def to_bytes(self) -> bytes:
+        """As an `.npz` file."""
+        file = io.BytesIO()
+        np.savez_compressed(file, format_version=1, **vars(self))
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Reference":
+        with np.load(io.BytesIO(data), allow_pickle=False) as stored:
+            return cls(stored["inputs"], stored["outputs"], stored["bad_inputs"], float(stored["tolerance"]))
+
+    def check_outputs(self, run: Run, batch_sizes: Iterable[int]) -> float:
+        """The worst error over batches of these sizes, each made of the inputs in turn."""
+        worst, start = 0.0, 0
+        for size in batch_sizes:
+            rows = np.arange(start, start + size) % len(self.inputs)
+            worst = max(worst, self._error(run(self.inputs[rows]), rows, f"in a batch of {size}"))
+            start += size
+        return worst
+
+    def check_guards(self, run: Run) -> None:
+        """Each bad input gives NaN throughout, and spoils none of the good rows between them."""
+        rows = np.arange(len(self.bad_inputs)) % len(self.inputs)
+        mixed = np.stack([self.bad_inputs, self.inputs[rows]], axis=1).reshape(-1, *self.inputs.shape[1:])
+        outputs = run(mixed)
+        refused = np.isnan(outputs[::2]).reshape(len(rows), -1).all(axis=1)
+        if not refused.all():
+            raise CheckError(f"bad input {refused.argmin()} of the reference got numbers instead of NaN")
+        self._error(outputs[1::2], rows, "beside bad rows")
+
+    def _error(self, outputs: np.ndarray, rows: np.ndarray, where: str) -> float:
+        expected = self.outputs[rows]
+        if outputs.shape != expected.shape:
+            raise CheckError(f"the output {where} has shape {outputs.shape}, not {expected.shape}")
+        error = float(np.abs(outputs - expected).max())
+        if not error <= self.tolerance:  # NaN fails too
+            raise CheckError(
+                f"the output {where} is {error:.2g} from PyTorch's; the limit is {self.tolerance:.2g}"
+            )
+        return error

@@ -1,0 +1,54 @@
+"""Writing spectra piece by piece, so that a result may be larger than memory."""
+
+import shutil
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from metalith_core.errors import InputError
+from metalith_core.files import PathLike, whole_file
+
+# The least that one cell at one frequency takes, in each format.
+_BYTES = {".npz": 16, ".csv": 40}
+
+
+def write_spectra(
+    path: PathLike, frequency_thz: np.ndarray, count: int, pieces: Iterable[np.ndarray]
+) -> None:
+    """The pieces are complex (N, 2, F), `count` cells in all. `path` ends in .npz or .csv."""
+    suffix = Path(path).suffix.lower()
+    with whole_file(path) as scratch, scratch.open("wb") as file:
+        needed, free = count * len(frequency_thz) * _BYTES[suffix], shutil.disk_usage(scratch).free
+        if needed > free:
+            raise InputError(
+                f"{path}: needs {needed / 1e9:.1f} GB, and the disk has {free / 1e9:.1f} GB free. "
+                "Ask for fewer frequencies, or choose another disk."
+            )
+        if suffix == ".npz":
+            _write_npz(file, frequency_thz, count, pieces)
+        else:
+            _write_csv(file, frequency_thz, pieces)
+
+
+def _write_npz(file: IO[bytes], frequency_thz: np.ndarray, count: int, pieces: Iterable[np.ndarray]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, value in {"format_version": np.array(1), "frequency_thz": frequency_thz}.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, value)
+        with archive.open("t.npy", "w", force_zip64=True) as member:
+            header = {"descr": "<c8", "fortran_order": False, "shape": (count, 2, len(frequency_thz))}
+            np.lib.format.write_array_header_1_0(member, header)
+            for t in pieces:
+                member.write(np.ascontiguousarray(t, "<c8").reshape(-1).view(np.uint8).data)
+
+
+def _write_csv(file: IO[bytes], frequency_thz: np.ndarray, pieces: Iterable[np.ndarray]) -> None:
+    file.write(b"cell,frequency_thz,txx_re,txx_im,tyy_re,tyy_im\n")
+    # One format for all of a cell's rows is several times quicker than one for each row.
+    rows = b"".join(b"#,%.9g,%%.7g,%%.7g,%%.7g,%%.7g\n" % frequency for frequency in frequency_thz)
+    for cell, t in enumerate(t for piece in pieces for t in piece):
+        values = np.ascontiguousarray(t.T, complex).view(float).ravel().tolist()
+        file.write(rows.replace(b"#", b"%d" % cell) % tuple(values))

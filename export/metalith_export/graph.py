@@ -1,0 +1,106 @@
+"""A network as an ONNX graph whose weights stay in the checkpoint's safetensors file."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+import onnxscript.optimizer
+import torch
+from onnx.external_data_helper import set_external_data
+from torch import nn
+
+from metalith_core.card import WEIGHTS_FILE, Card
+from metalith_core.published import COEFFICIENTS, WEIGHTS_ID
+from metalith_export.guards import Guarded
+from metalith_export.samples import good_inputs
+
+# Fixed, since the libraries' defaults run ahead of what Triton's ONNX Runtime and TensorRT load.
+IR_VERSION, OPSET = 10, 20
+CONSTANTS_FILE = "constants.bin"
+_INLINE_BYTES = 4096
+
+
+def _stored_ranges(path: Path) -> dict[str, tuple[int, int]]:
+    """Each tensor's offset and length in a safetensors file."""
+    with path.open("rb") as file:
+        size = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(size))
+    spans = {name: entry["data_offsets"] for name, entry in header.items() if name != "__metadata__"}
+    return {name: (8 + size + start, stop - start) for name, (start, stop) in spans.items()}
+
+
+def _traced(network: nn.Module, card: Card) -> ir.Model:
+    compact = [COEFFICIENTS] if hasattr(network, "coefficients") else []
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns that torchvision is absent
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        program = torch.onnx.export(
+            Guarded(network, card).eval(),
+            (torch.from_numpy(good_inputs(card, 8)),),  # an example of one row would freeze the batch axis
+            input_names=[card.input.name],
+            output_names=[card.output.name, *compact, WEIGHTS_ID],
+            dynamic_shapes=({0: "batch"},),
+            opset_version=OPSET,
+            optimize=False,
+            verbose=False,
+        )
+    assert program is not None
+    return program.model
+
+
+def trace(network: nn.Module, card: Card, folder: Path) -> onnx.ModelProto:
+    """The guarded network's graph. `folder` holds the weights already, and gains the large constants."""
+    model = _traced(network, card)
+    graph, ranges = model.graph, _stored_ranges(folder / WEIGHTS_FILE)
+
+    # While the graph is tidied the weights pose as inputs, or the optimiser would fold copies of them in.
+    weights = {}
+    for name in ranges:
+        if (value := graph.initializers.pop(f"network.{name}", None)) is not None:
+            weights[name] = value, value.const_value
+            value.const_value = None
+            graph.inputs.append(value)
+    onnxscript.optimizer.optimize(model)
+    for name, (value, tensor) in weights.items():
+        graph.inputs.remove(value)
+        if tensor is not None and value.uses():
+            value.const_value = ir.ExternalTensor(
+                WEIGHTS_FILE, *ranges[name], tensor.dtype, shape=tensor.shape, name=f"network.{name}"
+            )
+            graph.register_initializer(value)
+
+    ir.passes.common.ClearMetadataAndDocStringPass()(model)  # stack traces, with this machine's paths
+    model.ir_version = IR_VERSION
+    proto = ir.to_proto(model)
+    for value_info in (*proto.graph.input, *proto.graph.output, *proto.graph.value_info):
+        del value_info.metadata_props[:]
+    _move_constants(proto, folder / CONSTANTS_FILE)
+    return proto
+
+
+def _move_constants(model: onnx.ModelProto, path: Path) -> None:
+    """Tables that are no weights go to a side file, which the full and the compact graph share."""
+    for tensor in model.graph.initializer:
+        del tensor.metadata_props[:]
+        if len(tensor.raw_data) > _INLINE_BYTES:
+            with path.open("ab") as file:
+                set_external_data(tensor, path.name, file.tell(), len(tensor.raw_data))
+                file.write(tensor.raw_data + bytes(-len(tensor.raw_data) % 8))
+            tensor.ClearField("raw_data")
+
+
+def pruned(model: onnx.ModelProto, outputs: list[str]) -> onnx.ModelProto:
+    """The part of a graph that these outputs need."""
+    part = ir.from_proto(model)
+    for value in [value for value in part.graph.outputs if value.name not in outputs]:
+        part.graph.outputs.remove(value)
+    ir.passes.common.RemoveUnusedNodesPass()(part)
+    return ir.to_proto(part)
+
+
+def save(model: onnx.ModelProto, path: Path) -> None:
+    path.write_bytes(model.SerializeToString())
+    onnx.checker.check_model(path)

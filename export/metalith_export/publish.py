@@ -1,0 +1,177 @@
+"""From a checkpoint to a checked version in a model repository."""
+
+import io
+import re
+import shutil
+from dataclasses import dataclass, replace
+from importlib.metadata import version as installed_version
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from torch import nn
+
+from metalith_core.card import CARD_FILE, WEIGHTS_FILE, Card, TensorSpec
+from metalith_core.errors import CheckError, InputError
+from metalith_core.files import PathLike
+from metalith_core.models import find_model, versions
+from metalith_core.published import (
+    CARD_MODEL_SUFFIX,
+    COEFFICIENTS,
+    COEFFICIENTS_GRAPH_FILE,
+    EXPORT_FILE,
+    GRAPH_FILE,
+    REFERENCE_FILE,
+    WEIGHTS_ID,
+    Export,
+    Part,
+    weights_id,
+)
+from metalith_core.reference import FP32_TOLERANCE, Reference, Run, expanded
+from metalith_core.sessions import open_session, usable_cores
+from metalith_export import graph
+from metalith_export.card_model import card_graph
+from metalith_export.config import card_config, model_config
+from metalith_export.precision import error_measure, halve, refuse_if_spoilt
+from metalith_export.repository import add_version, staging
+from metalith_export.samples import bad_inputs, good_inputs
+from metalith_training.checkpoint import load_checkpoint
+
+CHECKED_ROWS, STORED_ROWS = 128, 12
+BATCH_SIZES = (1, 2, 7, 33, CHECKED_ROWS)
+# Above this, a second instance costs too much memory and a full batch too much time.
+LARGE_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Published:
+    folder: Path
+    card: Card
+    export: Export
+    is_new: bool
+
+
+def export(
+    checkpoint: PathLike | None, repository: PathLike, name: str | None = None, precision: str = "fp32"
+) -> Published:
+    """Publishes a checkpoint as the next version of the model `name`, if its graph matches PyTorch.
+
+    `name` defaults to "spectrum" or "redcnn". Exporting the newest version again changes nothing.
+    """
+    source, repository = find_model(checkpoint), Path(repository)
+    card = Card.read(source)
+    name = name or ("spectrum" if card.kind == "spectrum" else "redcnn")
+    _check_request(name, precision, repository)
+    model, companion = repository / name, repository / (name + CARD_MODEL_SUFFIX)
+    newest = next((model / str(number) for number in versions(model)[-1:]), None)
+    if newest and (Card.read(newest), Export.read(newest).precision) == (card, precision):
+        return Published(newest, card, Export.read(newest), is_new=False)
+
+    network, card = load_checkpoint(source)
+    if newest:
+        _check_fits(newest, card, _outputs(network, card))
+    with staging(repository) as scratch:
+        staged, staged_card = scratch / "version", scratch / "card"
+        staged.mkdir()
+        staged_card.mkdir()
+        for file in (CARD_FILE, WEIGHTS_FILE):
+            shutil.copyfile(source / file, staged / file)
+        record = _write_version(network, card, staged, precision)
+        _write_companion(network, card, staged, staged_card)
+        # Clients take the highest number that both models have, so the order keeps them right.
+        number = max(versions(model) + versions(companion), default=0) + 1
+        add_version(staged_card, companion, number, card_config(name))
+        folder = add_version(staged, model, number, model_config(name, card.input, record))
+    return Published(folder, card, record, is_new=True)
+
+
+def _check_request(name: str, precision: str, repository: Path) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9][\w-]*", name, re.ASCII) or name.endswith(CARD_MODEL_SUFFIX):
+        raise InputError(
+            f"{name!r} cannot name a model. Use letters, digits, - and _, and not the ending "
+            f"{CARD_MODEL_SUFFIX}."
+        )
+    if precision not in ("fp32", "fp16"):
+        raise InputError(f"The precision is {precision!r}. Choose fp32 or fp16.")
+    if (repository / CARD_FILE).exists() or any(repository.glob(f"*/{EXPORT_FILE}")):
+        raise InputError(f"{repository} is one model, not a repository. Give the folder that holds models.")
+
+
+def _outputs(network: nn.Module, card: Card) -> tuple[TensorSpec, ...]:
+    basis = getattr(network, "basis", None)
+    return (card.output,) if basis is None else (card.output, TensorSpec(COEFFICIENTS, (4 * basis.shape[1],)))
+
+
+def _check_fits(newest: Path, card: Card, outputs: tuple[TensorSpec, ...]) -> None:
+    old, new = (Card.read(newest).input, *Export.read(newest).outputs), (card.input, *outputs)
+    if old != new:
+        has, needs = (", ".join(f"{t.name} {list(t.shape)}" for t in tensors) for tensors in (old, new))
+        raise InputError(
+            f"{newest.parent} has the tensors {has}, and this checkpoint has {needs}. All versions of a "
+            "model share one config. Choose another --name, or another repository."
+        )
+
+
+def _write_version(network: nn.Module, card: Card, folder: Path, precision: str) -> Export:
+    outputs, inputs = _outputs(network, card), good_inputs(card, CHECKED_ROWS)
+    with torch.no_grad():
+        reference = Reference(inputs, network(torch.from_numpy(inputs)).numpy(), bad_inputs(card))
+    model = graph.trace(network, card, folder)
+    if precision == "fp16":
+        halve(model)
+    graph.save(model, folder / GRAPH_FILE)
+    runs = [_runner(folder / GRAPH_FILE, card, card.output.name)]
+    if len(outputs) > 1:
+        graph.save(graph.pruned(model, [COEFFICIENTS, WEIGHTS_ID]), folder / COEFFICIENTS_GRAPH_FILE)
+        runs.append(expanded(_runner(folder / COEFFICIENTS_GRAPH_FILE, card, COEFFICIENTS), _basis(network)))
+
+    difference = np.abs(runs[0](inputs) - reference.outputs).astype(float)
+    added_error = float(np.mean(difference**2 if error_measure(card) == "mse" else difference))
+    if precision == "fp16":
+        refuse_if_spoilt(card, added_error)
+        # Another runtime rounds in other places, so its worst value may be a few times ours.
+        reference = replace(reference, tolerance=max(4 * float(difference.max()), FP32_TOLERANCE))
+    try:
+        worst_error = max(reference.check_outputs(run, BATCH_SIZES) for run in runs)
+        for run in runs:
+            reference.check_guards(run)
+    except CheckError as error:
+        raise CheckError(f"The ONNX graph failed its check: {error}. Nothing was published.") from error
+
+    stored = replace(reference, inputs=inputs[:STORED_ROWS], outputs=reference.outputs[:STORED_ROWS])
+    (folder / REFERENCE_FILE).write_bytes(stored.to_bytes())
+    large = (folder / WEIGHTS_FILE).stat().st_size > LARGE_BYTES
+    record = Export(
+        precision,
+        max_batch_size=4096 if card.kind == "spectrum" and not large else 256,
+        instances=1 if large else 2,
+        outputs=outputs,
+        worst_error=worst_error,
+        added_error=added_error,
+        made_with={name: installed_version(name) for name in ("torch", "onnx", "onnxscript")}
+        | {"onnxruntime": onnxruntime.__version__},
+    )
+    record.write(folder)
+    return record
+
+
+def _runner(path: Path, card: Card, output: str) -> Run:
+    session = open_session(path, usable_cores())
+    return lambda rows: session.run([output], {card.input.name: rows})[0]
+
+
+def _basis(network: nn.Module) -> np.ndarray:
+    return network.state_dict()["basis"].numpy()
+
+
+def _write_companion(network: nn.Module, card: Card, version: Path, folder: Path) -> None:
+    basis = io.BytesIO()
+    if hasattr(network, "basis"):
+        np.save(basis, _basis(network))
+    parts = {
+        Part.CARD: (version / CARD_FILE).read_bytes(),
+        Part.BASIS: basis.getvalue(),
+        Part.REFERENCE: (version / REFERENCE_FILE).read_bytes(),
+    }
+    graph.save(card_graph(parts, weights_id(card)), folder / GRAPH_FILE)

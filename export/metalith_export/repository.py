@@ -1,0 +1,43 @@
+"""Adding a version to a Triton model repository, so that a running server never sees half of one."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from metalith_core.errors import InputError
+from metalith_core.published import CONFIG_FILE
+
+
+@contextmanager
+def staging(repository: Path) -> Iterator[Path]:
+    """A scratch folder on the repository's own disk, so that moving out of it is one atomic step."""
+    made = not repository.exists()
+    scratch = repository / f".partial-{uuid.uuid4().hex[:8]}"
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        if made and not any(repository.iterdir()):
+            repository.rmdir()
+
+
+def add_version(staged: Path, model: Path, number: int, config: str) -> Path:
+    """Moves `staged` in as a version of `model`. A config that is there stays, with its owner's edits."""
+    version = model / str(number)
+    try:
+        if (model / CONFIG_FILE).is_file():
+            return staged.rename(version)
+        whole = staged.with_name(f"{staged.name}-model")
+        whole.mkdir()
+        (whole / CONFIG_FILE).write_text(config, encoding="utf-8", newline="\n")
+        staged.rename(whole / version.name)
+        whole.rename(model)
+    except OSError as error:
+        raise InputError(
+            f"{version}: cannot be added ({error.strerror}). If another export has just ended, run this one "
+            f"again; if {model} is not a Triton model, choose another --name."
+        ) from error
+    return version
