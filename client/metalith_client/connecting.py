@@ -51,10 +51,12 @@ def connect(
         return Models(local, model, version, timeout_s)
     if device is not None:
         raise InputError("A server chooses its own device. Give an address or a device, not both.")
-    from metalith_client.endpoint import open_endpoints
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # else it prints each failure that we raise or retry
+    from metalith_client.channels import open_channels
+    from metalith_client.endpoint import Endpoint
     from metalith_client.remote import RemoteRuntime
 
-    endpoints = open_endpoints(address, token, tls, shared_memory)
+    endpoints = [Endpoint(channel, shared_memory) for channel in open_channels(address, token, tls)]
     return Models(RemoteRuntime(endpoints, workers, retries, request_timeout_s), model, version, timeout_s)
 
 

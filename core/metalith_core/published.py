@@ -1,6 +1,7 @@
 """What a published version of a model holds, and the names under which a server offers it."""
 
 import hashlib
+import re
 from dataclasses import asdict, dataclass, field
 from enum import IntEnum
 from pathlib import Path
@@ -23,8 +24,8 @@ WEIGHTS_ID = "weights_id"
 # `config.pbtxt` is shared by all versions, so cards come from a companion model with the same numbers.
 CARD_MODEL_SUFFIX = "_card"
 PART_INPUT, PART_OUTPUT = "part", "bytes"
-# Triton puts "triton-grpc-protocol-" before this to name the header that carries the token.
 TOKEN_KEY = "token"
+TOKEN_HEADER = f"triton-grpc-protocol-{TOKEN_KEY}"
 
 
 class Part(IntEnum):
@@ -65,6 +66,14 @@ class Export:
 def weights_id(card: Card) -> int:
     """The first seven hexadecimal digits of the weights' hash."""
     return int(card.weights_sha256[:7], 16)
+
+
+def check_token(token: str, source: PathLike) -> None:
+    """A token must fit a gRPC header and Triton's flag, and be too long to guess."""
+    if not re.fullmatch(r"[\w.+/=~-]{16,512}", token, re.ASCII):
+        raise InputError(
+            f"{source} is not 16 or more letters and digits on one line. Make one with `openssl rand -hex 32`."
+        )
 
 
 def model_names(repository: PathLike) -> list[str]:

@@ -3,7 +3,7 @@
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from metalith_core.errors import InputError
@@ -16,6 +16,9 @@ def staging(repository: Path) -> Iterator[Path]:
     made = not repository.exists()
     scratch = repository / f".partial-{uuid.uuid4().hex[:8]}"
     scratch.mkdir(parents=True)
+    # Triton takes any folder in a repository for a model, so the scratch goes beside it where it can.
+    with suppress(OSError):
+        scratch = scratch.rename(repository.resolve().parent / scratch.name)
     try:
         yield scratch
     finally:

@@ -60,3 +60,27 @@ def export(
     print(
         f"{published.folder}: {state}, in {precision}, within {published.export.worst_error:.1e} of PyTorch."
     )
+
+
+@app.command()
+def serve(
+    repository: Annotated[
+        Path | None, typer.Argument(help="A folder from `metalith export`; else the shipped models.")
+    ] = None,
+    grpc_port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8001,
+    http_port: Annotated[int | None, typer.Option(min=0, max=65535, help="Also HTTP, on loopback.")] = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Also Prometheus metrics, on loopback.")
+    ] = None,
+    host: Annotated[str, typer.Option(help="Any but loopback needs TLS and a token.")] = "127.0.0.1",
+    tls_cert: Annotated[Path | None, typer.Option(help="The server's certificate, as PEM.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(help="Its key, as PEM.")] = None,
+    token_file: Annotated[Path | None, typer.Option(help="Holds the token that clients must give.")] = None,
+) -> None:
+    """Run NVIDIA's Triton in the foreground. New versions in the repository load as they appear."""
+    from metalith_serving import Settings, serve
+
+    settings = Settings(
+        host, grpc_port, http_port, metrics_port, tls_cert=tls_cert, tls_key=tls_key, token_file=token_file
+    )
+    serve(repository, settings, lambda line: print(line, flush=True))

@@ -1,0 +1,66 @@
+"""Runs ONNX models inside Triton's Python backend, for the build that lacks the native one.
+
+NVIDIA's container never loads this file, so nothing that changes an answer belongs here.
+"""
+
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import triton_python_backend_utils as triton
+
+from metalith_core.published import COEFFICIENTS_GRAPH_FILE, GRAPH_FILE
+from metalith_core.regions import SHARED_MEMORY
+from metalith_core.sessions import open_session, usable_cores
+from metalith_serving.keeper import REGION_PREFIX
+
+
+class TritonPythonModel:
+    def initialize(self, arguments: dict[str, str]) -> None:
+        _hide_own_regions()
+        sys.unraisablehook = _ignore_capsule_name
+        config = json.loads(arguments["model_config"])
+        threads = config.get("parameters", {}).get("intra_op_thread_count", {}).get("string_value", 0)
+        folder = Path(arguments["model_repository"]) / arguments["model_version"]
+        graphs = [folder / COEFFICIENTS_GRAPH_FILE] * (folder / COEFFICIENTS_GRAPH_FILE).exists()
+        sessions = [open_session(g, int(threads) or usable_cores()) for g in [*graphs, folder / GRAPH_FILE]]
+        # The cheapest first.
+        self.sessions = [({output.name for output in s.get_outputs()}, s) for s in sessions]
+        self.inputs = [tensor["name"] for tensor in config["input"]]
+        self.outputs = [tensor["name"] for tensor in config["output"]]
+
+    def execute(self, requests: list[Any]) -> list[Any]:
+        # Under numpy 2 this backend's as_numpy() and Tensor() give wrong data, silently. DLPack is right.
+        columns = {
+            name: [np.from_dlpack(triton.get_input_tensor_by_name(request, name)) for request in requests]
+            for name in self.inputs
+        }
+        asked = [request.requested_output_names() or self.outputs for request in requests]
+        needed = list({name for names in asked for name in names})
+        session = next(session for offered, session in self.sessions if offered.issuperset(needed))
+        results = session.run(needed, {name: np.concatenate(parts) for name, parts in columns.items()})
+        cuts = np.cumsum([len(part) for part in columns[self.inputs[0]]])[:-1]
+        pieces = {name: np.split(result, cuts) for name, result in zip(needed, results, strict=True)}
+        return [
+            triton.InferenceResponse([triton.Tensor.from_dlpack(name, pieces[name][i]) for name in names])
+            for i, names in enumerate(asked)
+        ]
+
+
+def _hide_own_regions() -> None:
+    """Both sides hold the backend's memory open by now, so its name can go.
+
+    Then no kill can leave it behind, and no client can register it and write into the server.
+    """
+    maps = Path("/proc/self/maps").read_text()
+    for name in set(re.findall(rf"{SHARED_MEMORY}/({REGION_PREFIX}\S+)", maps)):
+        (SHARED_MEMORY / name).unlink(missing_ok=True)
+
+
+def _ignore_capsule_name(unraisable: Any) -> None:
+    """The backend frees a DLPack capsule rightly but marks it by a name that numpy would log each time."""
+    if "PyCapsule_GetPointer" not in str(unraisable.exc_value):
+        sys.__unraisablehook__(unraisable)

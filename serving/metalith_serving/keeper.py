@@ -1,0 +1,47 @@
+"""Runs Triton for as long as its own standard input is open, then clears up after it.
+
+It is a process, in a session of its own, so that it still acts when the launcher is killed.
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+REGION_PREFIX = "metalith-triton-"
+STOP_TIMEOUT_S = 20
+
+
+def clear_up(keeper: int) -> None:
+    """Removes what a killed Triton leaves: its backend's memory and processes. Ends the keeper too."""
+    for region in Path("/dev/shm").glob(f"{REGION_PREFIX}{keeper}-*"):
+        region.unlink(missing_ok=True)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(keeper, signal.SIGKILL)
+
+
+def main(command: list[str]) -> None:
+    prefix = f"--backend-config=python,shm-region-prefix-name={REGION_PREFIX}{os.getpid()}-"
+    ending = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: ending.set())
+    try:
+        triton = subprocess.Popen([*command, prefix], stdin=subprocess.DEVNULL)
+        for wait in (triton.wait, lambda: os.read(0, 1)):
+            threading.Thread(target=lambda wait=wait: [wait(), ending.set()], daemon=True).start()
+        ending.wait()
+        triton.send_signal(signal.SIGINT)  # it finishes the requests that it has
+        with contextlib.suppress(subprocess.TimeoutExpired):  # one that hangs while starting ignores signals
+            triton.wait(STOP_TIMEOUT_S)
+        triton.kill()
+        print(f"Triton ended with code {triton.wait()}", flush=True)
+    except OSError as error:
+        print(error, flush=True)
+    finally:
+        clear_up(os.getpid())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

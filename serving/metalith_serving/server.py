@@ -1,0 +1,201 @@
+"""A real Triton on this machine, from start to stop."""
+
+import contextlib
+import ipaddress
+import re
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from metalith_core.card import CARD_FILE, WEIGHTS_FILE
+from metalith_core.errors import InputError
+from metalith_core.files import PathLike
+from metalith_core.models import shipped_repository, versions
+from metalith_core.published import CARD_MODEL_SUFFIX, model_names, published_card
+from metalith_core.regions import is_orphan
+from metalith_serving import keeper
+from metalith_serving.binaries import StartError, triton_binaries
+from metalith_serving.settings import LOOPBACK, Settings
+
+Report = Callable[[str], None]
+_START_TIMEOUT_S, _START_S_PER_GB = 120, 60
+_LOCAL_FLAGS = (
+    "--exit-timeout-secs=10",
+    "--pinned-memory-pool-byte-size=0",  # this build runs on the CPU
+    "--allow-gpu-metrics=false",
+    "--backend-config=python,stub-timeout-seconds=120",
+)
+# A line of Triton's log: level and date, time, process, source line, message.
+_LOG_LINE = re.compile(r'([IWE])\d{4} \S+ \d+ \S+\] "?(.*?)"?$')
+
+
+class Server:
+    """Triton, started by `running`."""
+
+    def __init__(self, command: list[str], environment: dict[str, str], settings: Settings, report: Report):
+        self.settings, self._report = settings, report
+        self.address = f"{settings.host}:{settings.grpc_port}"
+        self._problems: deque[str] = deque(maxlen=6)
+        self._listening = threading.Event()
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-I", "-S", keeper.__file__, *command],
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        self.pid = self._keeper.pid  # of the keeper, whose child is Triton
+        self._reader = threading.Thread(target=self._read_log, daemon=True)
+        self._reader.start()
+
+    def _read_log(self) -> None:
+        assert self._keeper.stdout
+        # They start in this order.
+        services = {"GRPCInferenceService": 1, "HTTPService": self.settings.http_port}
+        last = [
+            name for name, on in (services | {"Metrics Service": self.settings.metrics_port}).items() if on
+        ][-1]
+        with self._keeper.stdout as log:
+            for raw in log:
+                line = raw.decode(errors="replace").strip()
+                level, text = parts.groups() if (parts := _LOG_LINE.match(line)) else ("", line)
+                is_table = not level and text[:1] in ("", "|", "+", '"')
+                if level != "I" and not is_table and "cuda" not in text.lower():
+                    self._problems.append(text)
+                elif not text.startswith("successfully"):
+                    if text.startswith(f"Started {last}"):
+                        self._listening.set()
+                    continue
+                if self._listening.is_set():
+                    self._report(text)
+
+    def _failure(self, what: str) -> StartError:
+        self.stop()
+        return StartError("\n  ".join([f"Triton {what}.", *dict.fromkeys(self._problems)]))
+
+    def wait_until_ready(self, timeout_s: float) -> None:
+        deadline = time.monotonic() + timeout_s
+        while not self._listening.wait(0.05):
+            if self._keeper.poll() is not None:
+                raise self._failure("did not start")
+            if time.monotonic() > deadline:
+                raise self._failure(f"did not start in {timeout_s:.0f} s")
+        if not self.settings.tls_cert:
+            threading.Thread(target=self._free_orphans, daemon=True).start()
+
+    def wait(self) -> None:
+        """Returns only by raising: Triton is not meant to end by itself."""
+        self._keeper.wait()
+        raise self._failure("stopped by itself")
+
+    def _free_orphans(self) -> None:
+        """Triton keeps a killed client's shared memory mapped until it is told otherwise."""
+        import tritonclient.grpc as triton
+
+        direct = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+        with triton.InferenceServerClient(self.address, channel_args=direct) as client:
+            while self._reader.is_alive():
+                with contextlib.suppress(triton.InferenceServerException):
+                    for name in client.get_system_shared_memory_status(client_timeout=5).regions:
+                        if is_orphan(name):
+                            client.unregister_system_shared_memory(name, client_timeout=5)
+                self._reader.join(1)
+
+    def stop(self) -> None:
+        assert self._keeper.stdin
+        if self._keeper.stdin.closed:
+            return
+        self._report = lambda _: None
+        self._keeper.stdin.close()
+        try:
+            self._keeper.terminate()  # a forked child of ours may hold the pipe open too
+            self._keeper.wait(keeper.STOP_TIMEOUT_S + 5)
+        finally:
+            keeper.clear_up(self.pid)
+            self._reader.join(5)
+
+
+def _claimed(host: str, port: int | None, option: str) -> int | None:
+    """`port` if it is free, and any free port for 0."""
+    if port is None:
+        return None
+    try:
+        with socket.create_server((host, port)) as probe:
+            return probe.getsockname()[1]
+    except (OSError, OverflowError) as error:
+        reason = str(getattr(error, "strerror", error)).partition(" (")[0]
+        raise InputError(f"Cannot listen on {host}:{port}: {reason}. Choose another {option}.") from error
+
+
+def _checked(settings: Settings) -> Settings:
+    try:
+        host = ipaddress.IPv4Address(LOOPBACK if settings.host == "localhost" else settings.host)
+    except ValueError:
+        raise InputError(f"--host is {settings.host!r}. Give an IPv4 address of this machine.") from None
+    if not host.is_loopback and not settings.token_file:
+        raise InputError(
+            f"--host {host} opens the server to others. Give --tls-cert, --tls-key and --token-file too."
+        )
+    ports = {
+        "grpc_port": _claimed(str(host), settings.grpc_port, "--grpc-port"),
+        "http_port": _claimed(settings.side_host, settings.http_port, "--http-port"),
+        "metrics_port": _claimed(settings.side_host, settings.metrics_port, "--metrics-port"),
+    }
+    return replace(settings, host=str(host), **ports)  # type: ignore[arg-type]
+
+
+def _checked_bytes(repository: Path) -> int:
+    """The size of the weights that Triton will load, after checking each against its card."""
+    total = 0
+    for name in model_names(repository):
+        if code := next((repository / name).rglob("*.py"), None):
+            raise InputError(f"{code}: Triton would run this code. Serve only what `metalith export` wrote.")
+        for number in versions(repository / name)[-2:]:
+            if ((folder := repository / name / str(number)) / CARD_FILE).exists():
+                published_card(folder)
+                total += (folder / WEIGHTS_FILE).stat().st_size
+    return total
+
+
+@contextlib.contextmanager
+def running(
+    repository: PathLike | None = None, settings: Settings | None = None, report: Report = lambda _: None
+) -> Iterator[Server]:
+    """Triton with its models ready: by default the shipped ones, on a free loopback port."""
+    repository = Path(repository or shipped_repository()).resolve()
+    timeout_s = _START_TIMEOUT_S + _START_S_PER_GB * _checked_bytes(repository) / 1e9
+    binaries = triton_binaries(report)
+    settings = _checked(settings or Settings(grpc_port=0))
+    command = [*binaries.command, *settings.flags(repository), *_LOCAL_FLAGS]
+    server = Server(command, binaries.environment, settings, report)
+    try:
+        server.wait_until_ready(timeout_s)
+        yield server
+    finally:
+        server.stop()
+
+
+def serve(repository: PathLike | None, settings: Settings, report: Report) -> None:
+    """Runs until Ctrl-C or SIGTERM. Call it from the main thread."""
+    for signal_number in (signal.SIGINT, signal.SIGTERM):  # a shell's background job starts deaf to SIGINT
+        signal.signal(signal_number, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), running(repository, settings, report) as server:
+        ready = server.settings
+        names = [
+            name
+            for name in model_names(repository or shipped_repository())
+            if not name.endswith(CARD_MODEL_SUFFIX)
+        ]
+        report(f"Serving {', '.join(names)} at {server.address}. Ctrl-C stops it.")
+        for name, port, path in (("HTTP", ready.http_port, "v2"), ("Metrics", ready.metrics_port, "metrics")):
+            if port:
+                report(f"{name}: http://{ready.side_host}:{port}/{path}")
+        server.wait()
