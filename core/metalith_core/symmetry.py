@@ -73,8 +73,13 @@ def distinct_classes(library: Library) -> list[int]:
     return [i for i in range(len(library.classes)) if all(move.target >= i for move in moves(library, i))]
 
 
-def orbit_keys(library: Library, class_index: np.ndarray, sizes_um: np.ndarray) -> np.ndarray:
-    """A 64-bit hash (N,) that a cell shares with its equivalents and, all but surely, no other cell."""
+def orbit_keys(
+    library: Library, class_index: np.ndarray, sizes_um: np.ndarray, transposes: bool = True
+) -> np.ndarray:
+    """A 64-bit hash (N,) that a cell shares with its equivalents and, all but surely, no other cell.
+
+    Without `transposes`, cells that share a key have the same t in the same polarisation.
+    """
     multipliers = np.random.default_rng(0).integers(1, 2**63, library.input_size, np.uint64) * 2 + 1
     steps = (sizes_um / library.period_um * 1e6).round().astype(np.uint64)
     keys = np.empty(len(class_index), np.uint64)
@@ -85,6 +90,7 @@ def orbit_keys(library: Library, class_index: np.ndarray, sizes_um: np.ndarray) 
                 (own[:, move.take] * library.used[move.target]) @ multipliers[len(library.classes) :]
                 + multipliers[move.target]
                 for move in moves(library, int(index))
+                if transposes or not move.swaps_polarizations
             ],
             axis=0,
         )
