@@ -1,0 +1,131 @@
+"""A field on a plane, and the files that hold one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from metalith_core.errors import InputError
+from metalith_core.files import PathLike, check_format_version, read_arrays, whole_file
+
+FREQUENCY_TOLERANCE = 0.005  # relative
+MOST_BYTES = 2**32
+
+
+@dataclass(frozen=True)
+class Field:
+    x_mm: np.ndarray  # rising
+    y_mm: np.ndarray
+    field: np.ndarray  # [y, x] or a stack [N, y, x]; complex with time as exp(−iωt), or amplitudes
+    frequency_ghz: float | None  # None when its file does not say
+
+    def write(self, path: PathLike) -> None:
+        known = {} if self.frequency_ghz is None else {"frequency_ghz": self.frequency_ghz}
+        with whole_file(path) as scratch, scratch.open("wb") as file:
+            np.savez(
+                file,
+                allow_pickle=False,
+                format_version=1,
+                x_mm=self.x_mm,
+                y_mm=self.y_mm,
+                field=self.field,
+                **known,
+            )
+
+
+def choose_frequency(held_ghz: np.ndarray, wanted_ghz: float | None, path: PathLike) -> float:
+    """The one of a file's frequencies that is wanted."""
+    held = np.unique(held_ghz)
+    nearest = float(held[np.abs(held - (wanted_ghz or 0)).argmin()])
+    if len(held) == 1:
+        if wanted_ghz is None or abs(nearest / wanted_ghz - 1) <= FREQUENCY_TOLERANCE:
+            return nearest
+        raise InputError(
+            f"{path}: the field is at {nearest:g} GHz, but {wanted_ghz:g} GHz is needed. Give a field at that frequency."
+        )
+    span = f"{path}: holds {len(held)} frequencies from {held[0]:g} to {held[-1]:g} GHz"
+    if wanted_ghz is None:
+        raise InputError(f"{span}. Choose one with --frequency-ghz.")
+    if abs(nearest / wanted_ghz - 1) > FREQUENCY_TOLERANCE:
+        raise InputError(f"{span}, but not {wanted_ghz:g} GHz. The nearest is {nearest:g} GHz.")
+    return nearest
+
+
+def checked_stack(values: np.ndarray, path: PathLike, name: str = "the field") -> np.ndarray:
+    """`values`, if they are finite numbers shaped (y, x) or (N, y, x)."""
+    if values.dtype.kind not in "biufc":
+        raise InputError(f"{path}: {name} holds {values.dtype} values. Save it as real or complex numbers.")
+    if values.ndim not in (2, 3) or not values.size or min(values.shape[-2:]) < 2:
+        raise InputError(
+            f"{path}: {name} has shape {values.shape}. It must be (y, x) or (N, y, x), not empty."
+        )
+    if not (finite := np.isfinite(values)).all():
+        place = tuple(map(int, np.unravel_index(finite.argmin(), values.shape)))
+        raise InputError(f"{path}: {name} is {values[place]} at index {place}. Every value must be finite.")
+    return values
+
+
+def _read_npy(path: Path, pitch_mm: float | None) -> Field:
+    try:
+        values = np.asarray(np.lib.format.open_memmap(path, "r"))
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path}: not a whole .npy file of plain numbers ({error}).") from error
+    checked_stack(values, path)
+    if pitch_mm is None:
+        raise InputError(f"{path}: a .npy file holds no coordinates. Give its spacing with --pitch-mm.")
+    if not 0 < pitch_mm < np.inf:
+        raise InputError(f"--pitch-mm is {pitch_mm}; it must be a number above zero.")
+    y, x = ((np.arange(count) - (count - 1) / 2) * pitch_mm for count in values.shape[-2:])
+    return Field(x, y, values, None)
+
+
+def _read_npz(path: Path, frequency_ghz: float | None) -> Field:
+    arrays = read_arrays(path, "field", "x_mm", "y_mm")
+    check_format_version({"format_version": arrays.get("format_version", np.array(1)).tolist()}, 1, path)
+    values, axes = checked_stack(arrays["field"], path), []
+    for name, dimension in (("x_mm", -1), ("y_mm", -2)):
+        axis, count = arrays[name], values.shape[dimension]
+        if axis.shape != (count,) or axis.dtype.kind not in "iuf":
+            raise InputError(
+                f"{path}: {name} is {axis.dtype} of shape {axis.shape}, but a field [y, x] of shape {values.shape} needs {count} numbers."
+            )
+        axis = axis.astype(float)
+        if axis[0] > axis[-1]:
+            axis, values = axis[::-1], np.flip(values, dimension)
+        if not (np.isfinite(axis).all() and (np.diff(axis) > 0).all()):
+            raise InputError(f"{path}: {name} must be finite and rise or fall steadily.")
+        axes.append(axis)
+    if (stated := arrays.get("frequency_ghz")) is None:
+        return Field(axes[0], axes[1], values, None)
+    if stated.size != 1 or stated.dtype.kind not in "iuf" or not 0 < stated.item() < np.inf:
+        raise InputError(f"{path}: frequency_ghz is {stated}. It must be one number above zero.")
+    return Field(axes[0], axes[1], values, choose_frequency(stated, frequency_ghz, path))
+
+
+def read_field(
+    path: PathLike,
+    frequency_ghz: float | None = None,
+    *,
+    pitch_mm: float | None = None,
+    component: str | None = None,
+    z_mm: float | None = None,
+    need_phase: bool = False,
+) -> Field:
+    """Our `.npz`, a `.npy` spaced by `pitch_mm` about the origin, or a table from CST or a scanner.
+
+    A file that states frequencies must hold `frequency_ghz`. The last three arguments are for tables.
+    """
+    from metalith_core.field_tables import read_field_table
+
+    path = Path(path)
+    if frequency_ghz is not None and not 0 < frequency_ghz < np.inf:
+        raise InputError(f"--frequency-ghz is {frequency_ghz}; it must be a number above zero.")
+    if not path.is_file():
+        raise InputError(f"{path}: no such file.")
+    if path.stat().st_size > MOST_BYTES:
+        raise InputError(f"{path}: is over {MOST_BYTES >> 30} GiB. Split it.")
+    if path.suffix.lower() == ".npy":
+        return _read_npy(path, pitch_mm)
+    if path.suffix.lower() == ".npz":
+        return _read_npz(path, frequency_ghz)
+    return read_field_table(path, frequency_ghz, component, z_mm, need_phase)

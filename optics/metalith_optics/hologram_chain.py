@@ -1,0 +1,72 @@
+"""The optics behind REDCNN: an image, the surface that shows it, and the field of that surface."""
+
+import math
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from metalith_core.errors import InputError
+from metalith_optics import diffraction, dipoles
+
+LARGEST_SIZE = 64  # the dense matrices grow as its fourth power
+
+
+def to_peak(values: np.ndarray) -> np.ndarray:
+    """Each (y, x) array over its largest magnitude; one of zeros stays so."""
+    peak = np.abs(values).max(axis=(-2, -1), keepdims=True)
+    return values / np.where(peak > 0, peak, 1)
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Images, surfaces and fields share one grid of size × size points, and are (N, y, x)."""
+
+    frequency_ghz: float = 15.0
+    pitch_mm: float = 6.0
+    distance_mm: float = 50.0
+    size: int = 28
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if not 0 < value < math.inf:
+                raise InputError(f"{name} is {value}; it must be a number above zero.")
+        if self.size % 2 or not 12 <= self.size <= LARGEST_SIZE:
+            raise InputError(f"size is {self.size}; it must be even, from 12 to {LARGEST_SIZE}.")
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any]) -> "Chain":
+        """From the settings in a hologram model's card."""
+        return cls(**{field.name: settings[field.name] for field in fields(cls)})
+
+    @property
+    def axis_mm(self) -> np.ndarray:
+        return diffraction.centers(self.size, self.pitch_mm)
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """H, from the cells to the field's points. It is symmetric."""
+        x, y = np.meshgrid(self.axis_mm, self.axis_mm)
+        pitch = (self.pitch_mm, self.pitch_mm)
+        return diffraction.matrix(x.shape, pitch, x, y, self.frequency_ghz / 1000, self.distance_mm, "point")
+
+    def surface(self, images: np.ndarray) -> np.ndarray:
+        """Each cell's complex transmission, with a peak of 1. An image is an amplitude."""
+        flat = images.reshape(-1, self.size**2).astype(np.float32)
+        # A real image needs only a real product, by the matrix's real and imaginary parts side by side.
+        t = (flat @ self.matrix.view(np.float32)).view(np.complex64).conj()
+        return to_peak(t.reshape(images.shape))
+
+    def field(self, surfaces: np.ndarray) -> np.ndarray:
+        """The Rayleigh-Sommerfeld field's amplitude, with a peak of 1."""
+        flat = surfaces.reshape(-1, self.size**2).astype(np.complex64, copy=False)
+        return to_peak(np.abs(flat @ self.matrix).reshape(surfaces.shape))
+
+    def coupled_field(
+        self, surfaces: np.ndarray, errors: dipoles.CellErrors, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The same, for cells that have errors and couple as dipoles."""
+        ka = 2 * np.pi * self.pitch_mm * self.frequency_ghz / 1000 / diffraction.C_MM_THZ
+        parts = np.array_split(surfaces, math.ceil(len(surfaces) / 256))
+        return np.concatenate([self.field(dipoles.couple(*errors.apply(part, rng), ka)) for part in parts])

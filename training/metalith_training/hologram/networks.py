@@ -1,0 +1,125 @@
+"""REDCNN as published, its two controls, and the unrolled variant that ships.
+
+Each takes field amplitudes (N, 1, y, x) in any scale and returns images from 0 to 1.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from metalith_core.card import Card, TensorSpec
+from metalith_core.errors import InputError
+from metalith_optics.hologram_chain import Chain
+from metalith_training.hologram.consistency import Consistency, count_modes
+
+NETWORKS = ("unrolled", "redcnn", "edcnn", "cnn")
+
+
+class HologramNetwork(nn.Module):
+    def guesses(self, field: Tensor) -> list[Tensor]:
+        """Images, not yet clamped and the best last, for a field with a peak of 1."""
+        raise NotImplementedError
+
+    def forward(self, field: Tensor) -> Tensor:
+        peak = field.amax(dim=(2, 3), keepdim=True)
+        image = self.guesses(field / peak.clamp(min=1e-37))[-1]
+        return image.clamp(0, 1) * peak.sign()  # no field, no image
+
+
+class Published(HologramNetwork):
+    """Eight 3 × 3 layers, each with batch normalisation, average pooling and ReLU, then a 1 × 1 one.
+
+    "redcnn" shrinks by 8 pixels and grows back, with skips between layers of one size. "edcnn" has
+    no skips, and "cnn" keeps its size as well. The width and the pooling window are our choices.
+    """
+
+    def __init__(self, name: str, width: int) -> None:
+        super().__init__()
+        self.skips = name == "redcnn"
+
+        def layer(index: int) -> nn.Module:
+            kind = nn.ConvTranspose2d if index >= 4 and name != "cnn" else nn.Conv2d
+            convolution = kind(width if index else 1, width, 3, padding=int(name == "cnn"), bias=False)
+            return nn.Sequential(convolution, nn.BatchNorm2d(width), nn.AvgPool2d(3, 1, 1), nn.ReLU())
+
+        self.encoder = nn.ModuleList(map(layer, range(4)))
+        self.decoder = nn.ModuleList(map(layer, range(4, 8)))
+        self.last = nn.Conv2d(width, 1, 1)
+
+    def guesses(self, field: Tensor) -> list[Tensor]:
+        passed = [field]
+        for layer in self.encoder:
+            passed.append(layer(passed[-1]))
+        hidden = passed.pop()
+        for layer in self.decoder:
+            hidden = layer(hidden) + passed.pop() if self.skips else layer(hidden)
+        return [self.last(hidden).float()]
+
+
+class Unrolled(HologramNetwork):
+    """Residual blocks at half resolution. After each but the last, the guess so far goes through the
+    optical chain, and the next block sees how it would have to change to make the given field."""
+
+    def __init__(self, chain: Chain, width: int, steps: int, modes: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(4, width, 3, padding=1)
+        self.place = nn.Parameter(torch.zeros(width, chain.size // 2, chain.size // 2))  # the aperture's edge
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(width, width, 3, padding=1), nn.ReLU(), nn.Conv2d(width, width, 1))
+            for _ in range(steps + 1)
+        )
+        self.reads = nn.ModuleList(nn.Conv2d(width, 4, 1) for _ in range(steps + 1))
+        self.writes = nn.ModuleList(nn.Conv2d(8, width, 3, padding=1) for _ in range(steps))
+        self.consistency = Consistency(chain, modes, steps)
+
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        layers = nn.ModuleList([self.first, self.blocks, self.writes])
+        return [parameter for parameter in layers.parameters() if parameter.ndim == 4]
+
+    def guesses(self, field: Tensor) -> list[Tensor]:
+        patches = functional.pixel_unshuffle(field, 2)
+        norm = ((patches * patches).sum(dim=(1, 2, 3), keepdim=True) + 1e-12).sqrt()
+        unit_field = self.consistency.fold(patches / norm)
+        image = 2 * patches - 0.5  # about the best threshold
+        hidden = self.first(image)
+        hidden = hidden + self.place.to(hidden.dtype)
+        guesses = []
+        for step, (block, read) in enumerate(zip(self.blocks, self.reads, strict=True)):
+            hidden = hidden + block(hidden)
+            image = image + 0.3 * read(hidden)
+            guesses.append(functional.pixel_shuffle(image, 2))
+            if step < len(self.writes):
+                clamped = image.clamp(0, 1)
+                change = self._change(clamped, unit_field, step)
+                hidden = hidden + self.writes[step](torch.cat([clamped, 8 * change], dim=1))
+        return guesses
+
+    def _change(self, image: Tensor, unit_field: Tensor, step: int) -> Tensor:
+        if not self.training:
+            return self.consistency(image, unit_field, step)
+        with torch.autocast(image.device.type, enabled=False):  # a small difference of two large fields
+            return self.consistency(image, unit_field, step)
+
+
+def hologram_card(name: str, chain: Chain, settings: dict[str, Any]) -> Card:
+    """The card of an untrained network. `settings` describes the chain and the fields it is for."""
+    if name not in NETWORKS:
+        raise InputError(f"There is no network named {name!r}. Choose from {', '.join(NETWORKS)}.")
+    network: dict[str, Any] = {"name": name, "width": 32}
+    if name == "unrolled":
+        network |= {"steps": 4, "modes": count_modes(chain)}
+    shape = (1, chain.size, chain.size)
+    return Card(
+        "hologram", network, TensorSpec("field", shape), TensorSpec("image", shape), settings=settings
+    )
+
+
+def build_hologram_network(card: Card) -> HologramNetwork:
+    arguments = dict(card.network)
+    if (name := arguments.pop("name")) not in NETWORKS:
+        raise InputError(f"The card names a network {name!r} that this release lacks. Upgrade Metalith.")
+    if name == "unrolled":
+        return Unrolled(Chain.from_settings(card.settings), **arguments)
+    return Published(name, **arguments)
