@@ -1,0 +1,133 @@
+"""Figures of merit of a field in a plane, in NumPy or in PyTorch.
+
+Each measure names the points that it needs, `x_mm` and `y_mm`. Its `figures` takes the field there,
+(..., rows, columns), and the power that falls on the surface, in mm² of a unit wave.
+"""
+
+from math import ceil
+
+import numpy as np
+
+from metalith_optics.diffraction import C_MM_THZ, Pair, centers
+from metalith_optics.projection import Array, interpolation_weights, namespace
+
+Figures = dict[str, Array]
+PLANE = (-2, -1)
+BRIGHT = 0.5  # a picture's pixels from this value on count towards its efficiency
+TINY = 1e-30  # keeps a dark field's figures finite
+
+
+def intensity(field: Array) -> Array:
+    """|field|², with a finite gradient at zero."""
+    return field.real**2 + field.imag**2
+
+
+class Measure:
+    x_mm: np.ndarray
+    y_mm: np.ndarray
+
+    def figures(self, field: Array, incident_mm2: float) -> Figures:
+        raise NotImplementedError
+
+    def sample(self, field: np.ndarray, x_mm: np.ndarray, y_mm: np.ndarray) -> np.ndarray:
+        """A field `[y, x]` on an even grid, such as a scan, at this measure's points; dark beyond it."""
+        rows, columns = interpolation_weights(y_mm, self.y_mm), interpolation_weights(x_mm, self.x_mm)
+        if self.x_mm.shape != self.y_mm.shape:
+            return rows @ field @ columns.T
+        return (rows @ field * columns).sum(axis=1).reshape(self.x_mm.shape)
+
+
+class PictureMeasure(Measure):
+    """Against `wanted` `[y, x]`, an intensity from 0 to 1 that fills a window.
+
+    When `wanted` is a reduced copy of a picture, `bright` is the share of each pixel that was bright,
+    and `lost` the mean square that averaging took from it.
+    """
+
+    def __init__(
+        self,
+        wanted: np.ndarray,
+        size_mm: Pair,
+        center_mm: Pair,
+        bright: np.ndarray | None = None,
+        lost: float = 0,
+    ) -> None:
+        (ny, nx), (width, height) = wanted.shape, size_mm
+        self.x_mm = center_mm[0] + centers(nx, width / nx)[None, :]
+        self.y_mm = center_mm[1] + centers(ny, height / ny)[:, None]
+        self.wanted: Array = wanted.astype(np.float32)
+        self.bright: Array = (wanted >= BRIGHT if bright is None else bright).astype(np.float32)
+        self.area_mm2, self.lost = width * height, lost
+
+    def figures(self, field: Array, incident_mm2: float) -> Figures:
+        seen = intensity(field)
+        scale = (seen * self.wanted).mean(PLANE) / ((seen**2).mean(PLANE) + TINY)
+        return {
+            "efficiency": (seen * self.bright).mean(PLANE) * self.area_mm2 / incident_mm2,
+            "window_efficiency": seen.mean(PLANE),
+            "image_error": ((scale[..., None, None] * seen - self.wanted) ** 2).mean(PLANE) + self.lost,
+        }
+
+
+class FocusMeasure(Measure):
+    """The power within a radius, on rings about the focus no more than `step_mm` apart."""
+
+    def __init__(self, center_mm: Pair, radius_mm: float, charge: int, step_mm: float) -> None:
+        rings = max(24, ceil(radius_mm / step_mm))
+        angles = max(48, 4 * abs(charge), ceil(2 * np.pi * radius_mm / step_mm))
+        r = (np.arange(rings)[:, None] + 0.5) * radius_mm / rings
+        theta = 2 * np.pi * np.arange(angles) / angles
+        self.x_mm, self.y_mm = center_mm[0] + r * np.cos(theta), center_mm[1] + r * np.sin(theta)
+        self.ring_mm2: Array = (2 * np.pi * r * radius_mm / rings).astype(np.float32)
+        self.charge = charge
+
+    def oam_spectrum(self, field: Array) -> Array:
+        """The power of each charge, (..., charge); negative charges count from the end."""
+        modes = namespace(field).fft.fft(field) / field.shape[-1]
+        return (intensity(modes) * self.ring_mm2).sum(-2)
+
+    def figures(self, field: Array, incident_mm2: float) -> Figures:
+        power = self.oam_spectrum(field)
+        total = power.sum(-1)
+        return {"efficiency": total / incident_mm2, "oam_purity": power[..., self.charge] / (total + TINY)}
+
+
+class FieldMeasure(Measure):
+    """Against a complex field `[y, x]` on an even grid, after the best complex scale factor."""
+
+    def __init__(self, wanted: np.ndarray, x_mm: np.ndarray, y_mm: np.ndarray) -> None:
+        self.x_mm, self.y_mm = x_mm[None, :], y_mm[:, None]
+        self.wanted: Array = (wanted / np.sqrt(intensity(wanted).mean())).astype(np.complex64)
+        self.area_mm2 = float((x_mm[1] - x_mm[0]) * (y_mm[1] - y_mm[0]) * wanted.size)
+
+    def figures(self, field: Array, incident_mm2: float) -> Figures:
+        in_mode, seen = intensity((field * self.wanted.conj()).mean(PLANE)), intensity(field).mean(PLANE)
+        return {
+            "efficiency": in_mode * self.area_mm2 / incident_mm2,
+            "window_efficiency": seen,
+            "field_error": 1 - in_mode / (seen + TINY),
+        }
+
+
+class BeamMeasure(Measure):
+    """The power that keeps the incident beam's shape and leaves along `direction`, a unit vector's x and y.
+
+    Its field is that of the cells themselves, which are lit by `light` `[y, x]`.
+    """
+
+    def __init__(self, light: np.ndarray, pitch_mm: float, frequency_thz: float, direction: Pair) -> None:
+        self.x_mm, self.y_mm = (
+            centers(light.shape[1], pitch_mm)[None, :],
+            centers(len(light), pitch_mm)[:, None],
+        )
+        fx, fy = np.array(direction) * frequency_thz / C_MM_THZ
+        tilt = np.exp(2j * np.pi * (fx * self.x_mm + fy * self.y_mm))
+        self.wanted: Array = (light * tilt / np.sqrt((light**2).sum())).astype(np.complex64)
+        # A lit square sends less light aside, and a slanted beam is narrower.
+        square = np.sinc(fx * pitch_mm) * np.sinc(fy * pitch_mm)
+        self.cell_mm2 = float((pitch_mm * square) ** 2 * np.sqrt(max(1 - np.hypot(*direction) ** 2, 0)))
+
+    def figures(self, field: Array, incident_mm2: float) -> Figures:
+        return {
+            "efficiency": intensity((field * self.wanted.conj()).sum(PLANE)) * self.cell_mm2 / incident_mm2
+        }
