@@ -9,6 +9,9 @@ from metalith_client.models import Models
 from metalith_core.errors import InputError
 from metalith_core.files import PathLike
 
+# Read when gRPC is imported. Otherwise it prints each failure that this client retries or raises.
+os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+
 
 def connect(
     address: str | Sequence[str] | None = None,
@@ -51,7 +54,6 @@ def connect(
         return Models(local, model, version, timeout_s)
     if device is not None:
         raise InputError("A server chooses its own device. Give an address or a device, not both.")
-    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # else it prints each failure that we raise or retry
     from metalith_client.channels import open_channels
     from metalith_client.endpoint import Endpoint
     from metalith_client.remote import RemoteRuntime

@@ -8,10 +8,8 @@ from numpy.typing import ArrayLike
 from metalith_client.runtime import Version
 from metalith_core.cells import Cells
 from metalith_core.errors import CheckError, InputError
-from metalith_core.spectra import Frequencies, expand, from_flat, interpolation
-
-# Expanded this many complex values at a time, the curves stay in the cache between the passes over them.
-_BLOCK_VALUES = 2**16
+from metalith_core.expansion import expand_into
+from metalith_core.spectra import Frequencies, from_flat, interpolation
 
 
 class Job(Protocol):
@@ -43,7 +41,7 @@ class SpectraJob:
     def __init__(self, version: Version, frequency_thz: Frequencies | None) -> None:
         _require(version, "spectrum")
         self.version, self._library = version, version.card.cell_library
-        self._basis, self._points, self._weights = version.basis, None, None
+        self._basis, self._points = version.basis, None
         if frequency_thz is None:
             self.frequency_thz = self._library.frequency_thz
             return
@@ -70,24 +68,23 @@ class SpectraJob:
         return np.empty((rows, 2, len(self.frequency_thz)), np.complex64)
 
     def decode(self, output: np.ndarray, result: np.ndarray) -> None:
-        points = self._library.band.count if self._points is None else len(self._points)
-        step = max(32, _BLOCK_VALUES // (2 * max(points, result.shape[2])))
-        for start in range(0, len(output), step):
-            t = self._on_grid(output[start : start + step])
-            if self._weights is not None:
-                t = t[..., self._below] * self._weights + t[..., self._above] * (1 - self._weights)
-            result[start : start + step] = t
+        if self._points is None:
+            return self._on_grid(output, result)
+        t = np.empty((len(output), 2, len(self._points)), np.complex64)
+        self._on_grid(output, t)
+        np.multiply(t.take(self._below, axis=2), self._weights, out=result)
+        result += t.take(self._above, axis=2) * (1 - self._weights)
 
-    def _on_grid(self, output: np.ndarray) -> np.ndarray:
+    def _on_grid(self, output: np.ndarray, t: np.ndarray) -> None:
         if self._basis is not None:
-            return expand(output, self._basis)
+            return expand_into(output, self._basis, t)
         if self._points is not None:
             output = output.reshape(len(output), 4, -1).take(self._points, axis=2).reshape(len(output), -1)
-        return from_flat(output)
+        t[:] = from_flat(output)
 
 
 class HologramsJob:
-    most_rows = 16
+    most_rows = 64
 
     def __init__(self, version: Version) -> None:
         _require(version, "hologram")
@@ -112,9 +109,7 @@ class HologramsJob:
                 "Give linear amplitudes, finite and not negative."
             )
         peak = given.max(axis=(1, 2, 3), keepdims=True)
-        if not peak.all():
-            raise InputError(f"Field {peak.argmin()} is zero everywhere. Give a field with some power.")
-        return np.ascontiguousarray(given / peak, np.float32)
+        return np.ascontiguousarray(given / np.where(peak > 0, peak, 1), np.float32)
 
     def empty_result(self, rows: int) -> np.ndarray:
         return np.empty((rows, *self.version.card.output.shape[-2:]), np.float32)

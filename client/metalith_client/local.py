@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from metalith_client.runtime import Call, Take, Version
-from metalith_core.card import WEIGHTS_FILE, TensorSpec
+from metalith_core.card import TensorSpec
 from metalith_core.errors import CheckError, InputError
 from metalith_core.files import PathLike
 from metalith_core.models import find_model, versions
@@ -19,6 +19,7 @@ from metalith_core.published import (
     REFERENCE_FILE,
     Export,
     published_card,
+    read_basis,
 )
 from metalith_core.reference import Reference, Run, expanded
 from metalith_core.sessions import PROVIDERS, open_session, usable_cores
@@ -55,12 +56,7 @@ class LocalRuntime:
             if number not in (known := versions(folder.parent)):
                 raise InputError(f"{folder.parent} has no version {number}. Choose one of {known}.")
             folder = folder.with_name(str(number))
-        card, basis = published_card(folder), None
-        if (folder / COEFFICIENTS_GRAPH_FILE).is_file():
-            from safetensors import safe_open
-
-            with safe_open(folder / WEIGHTS_FILE, "numpy") as weights:
-                basis = weights.get_tensor("basis")
+        card, basis = published_card(folder), read_basis(folder)
         number = int(folder.name) if folder.name.isdecimal() else 1
         version = Version(folder.parent.name, number, card, basis, Export.read(folder).max_batch_size)
         self._folders[version] = folder
@@ -74,8 +70,7 @@ class LocalRuntime:
         run = run if version.basis is None else expanded(run, version.basis)
         reference = Reference.from_bytes((folder / REFERENCE_FILE).read_bytes())
         try:
-            reference.check_outputs(run, (1, 64))
-            reference.check_guards(run)
+            reference.check([run], (1, 64))
         except CheckError as error:
             raise CheckError(
                 f"{folder}: on {self.device}, {error}. Set NVIDIA_TF32_OVERRIDE=0, or use another device."

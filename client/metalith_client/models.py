@@ -34,7 +34,7 @@ class Models:
         self._closed = False
 
     def card(self, name: str = SPECTRUM) -> Card:
-        """The card of the model that `spectra` ("spectrum") or `holograms` ("redcnn") uses, or of any other."""
+        """The card of the model behind `spectra` ("spectrum") or `holograms` ("redcnn"), or of another."""
         return self._find(name, self._call(None)).card
 
     def version(self, name: str = SPECTRUM) -> int:

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field
 from enum import IntEnum
 from pathlib import Path
 
+import numpy as np
+
 from metalith_core.card import WEIGHTS_FILE, Card, TensorSpec
 from metalith_core.errors import InputError
 from metalith_core.files import PathLike, read_json, write_json
@@ -72,7 +74,7 @@ def check_token(token: str, source: PathLike) -> None:
     """A token must fit a gRPC header and Triton's flag, and be too long to guess."""
     if not re.fullmatch(r"[\w.+/=~-]{16,512}", token, re.ASCII):
         raise InputError(
-            f"{source} is not 16 or more letters and digits on one line. Make one with `openssl rand -hex 32`."
+            f"{source} must be 16 or more letters and digits. Make one with `openssl rand -hex 32`."
         )
 
 
@@ -97,3 +99,13 @@ def published_card(folder: Path) -> Card:
         if hashlib.file_digest(file, "sha256").hexdigest() != card.weights_sha256:
             raise InputError(f"{weights}: cut short, or not the weights that its card names. Copy it again.")
     return card
+
+
+def read_basis(folder: Path) -> np.ndarray | None:
+    """What expands a version's coefficients into spectra; None for a model with no compact form."""
+    if not (folder / COEFFICIENTS_GRAPH_FILE).is_file():
+        return None
+    from safetensors import safe_open
+
+    with safe_open(folder / WEIGHTS_FILE, "numpy") as weights:
+        return weights.get_tensor("basis")

@@ -1,25 +1,27 @@
 """Inputs with their PyTorch outputs: the test that any runtime of a model must pass, without torch."""
 
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from metalith_core.errors import CheckError
-from metalith_core.spectra import expand
+from metalith_core.expansion import expand_into
 
 Run = Callable[[np.ndarray], np.ndarray]
-# The most that an FP32 runtime may differ from PyTorch in any one value.
-FP32_TOLERANCE = 1e-4
+# The most that an FP32 runtime may differ from PyTorch in any one value. An image gets a quarter of a grey
+# level: its network undoes a blur, and so magnifies rounding until PyTorch is itself 1e-4 from FP64.
+FP32_TOLERANCE = {"spectrum": 1e-4, "hologram": 1e-3}
 
 
 def expanded(run: Run, basis: np.ndarray) -> Run:
     """From a runtime of the compact output, one that gives the full output's layout."""
 
     def full(inputs: np.ndarray) -> np.ndarray:
+        t = np.empty((len(inputs), 2, basis.shape[2]), np.complex64)
         with np.errstate(invalid="ignore"):  # the guard's NaN
-            t = expand(run(inputs), basis)
+            expand_into(run(inputs), basis, t)
         return np.stack([t.real, t.imag], axis=2).reshape(len(t), -1)
 
     return full
@@ -30,7 +32,7 @@ class Reference:
     inputs: np.ndarray
     outputs: np.ndarray
     bad_inputs: np.ndarray  # each must give NaN
-    tolerance: float = FP32_TOLERANCE
+    tolerance: float
 
     def to_bytes(self) -> bytes:
         """As an `.npz` file."""
@@ -43,7 +45,15 @@ class Reference:
         with np.load(io.BytesIO(data), allow_pickle=False) as stored:
             return cls(stored["inputs"], stored["outputs"], stored["bad_inputs"], float(stored["tolerance"]))
 
-    def check_outputs(self, run: Run, batch_sizes: Iterable[int]) -> float:
+    def check(self, runs: Iterable[Run], batch_sizes: Sequence[int]) -> float:
+        """The worst error of these runtimes. Raises `CheckError` if one is too far off or lacks its guard."""
+        worst = 0.0
+        for run in runs:
+            worst = max(worst, self._check_outputs(run, batch_sizes))
+            self._check_guards(run)
+        return worst
+
+    def _check_outputs(self, run: Run, batch_sizes: Iterable[int]) -> float:
         """The worst error over batches of these sizes, each made of the inputs in turn."""
         worst, start = 0.0, 0
         for size in batch_sizes:
@@ -52,7 +62,7 @@ class Reference:
             start += size
         return worst
 
-    def check_guards(self, run: Run) -> None:
+    def _check_guards(self, run: Run) -> None:
         """Each bad input gives NaN throughout, and spoils none of the good rows between them."""
         rows = np.arange(len(self.bad_inputs)) % len(self.inputs)
         mixed = np.stack([self.bad_inputs, self.inputs[rows]], axis=1).reshape(-1, *self.inputs.shape[1:])

@@ -1,4 +1,4 @@
-"""Names for clients' shared-memory regions, from which anyone can tell that the owner has died. Linux only."""
+"""Names for clients' shared-memory regions, which tell whether the owner has died. Linux only."""
 
 import os
 import re

@@ -34,7 +34,10 @@ def _warm_up(tensor: TensorSpec, batch: int) -> str:
 model_warmup {{
   name: "batch of {batch}"
   batch_size: {batch}
-  inputs {{ key: "{tensor.name}" value {{ data_type: TYPE_FP32 dims: {list(tensor.shape)} zero_data: true }} }}
+  inputs {{
+    key: "{tensor.name}"
+    value {{ data_type: TYPE_FP32 dims: {list(tensor.shape)} zero_data: true }}
+  }}
 }}"""
 
 
@@ -64,7 +67,7 @@ def model_config(
         "# Requests that wait for a busy instance are joined, and none is held back. A full queue refuses.",
         "dynamic_batching { default_queue_policy { max_queue_size: 1024 } }",
         *placement,
-        "# The guard refuses rows of zeros, but the whole network still runs on them.",
+        "# The whole network runs on rows of zeros, even where the guard refuses them.",
         *(_warm_up(tensor, batch) for batch in (1, usual_batch(export))),
     ]
     return "\n".join(lines) + "\n"

@@ -40,7 +40,7 @@ class CellGuard(nn.Module):
 
 
 class FieldGuard(nn.Module):
-    """Amplitudes that are finite, not negative and not all zero."""
+    """Amplitudes that are finite and not negative."""
 
     stand_in: Tensor
 
@@ -49,9 +49,7 @@ class FieldGuard(nn.Module):
         self.register_buffer("stand_in", torch.ones(1), persistent=False)
 
     def forward(self, field: Tensor) -> Tensor:
-        limits = torch.finfo(torch.float32)
-        lit = ~_all(field < limits.tiny)
-        return (_all((field >= 0) & (field <= limits.max)) & lit)[:, :, None, None]
+        return _all((field >= 0) & (field <= torch.finfo(torch.float32).max))[:, :, None, None]
 
 
 class Guarded(nn.Module):

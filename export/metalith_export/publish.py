@@ -26,6 +26,7 @@ from metalith_core.published import (
     WEIGHTS_ID,
     Export,
     Part,
+    read_basis,
     weights_id,
 )
 from metalith_core.reference import FP32_TOLERANCE, Reference, Run, expanded
@@ -78,7 +79,7 @@ def export(
         for file in (CARD_FILE, WEIGHTS_FILE):
             shutil.copyfile(source / file, staged / file)
         record = _write_version(network, card, staged, precision)
-        _write_companion(network, card, staged, staged_card)
+        _write_companion(card, staged, staged_card)
         # Clients take the highest number that both models have, so the order keeps them right.
         number = max(versions(model) + versions(companion), default=0) + 1
         add_version(staged_card, companion, number, card_config(name))
@@ -116,7 +117,8 @@ def _check_fits(newest: Path, card: Card, outputs: tuple[TensorSpec, ...]) -> No
 def _write_version(network: nn.Module, card: Card, folder: Path, precision: str) -> Export:
     outputs, inputs = _outputs(network, card), good_inputs(card, CHECKED_ROWS)
     with torch.no_grad():
-        reference = Reference(inputs, network(torch.from_numpy(inputs)).numpy(), bad_inputs(card))
+        expected = network(torch.from_numpy(inputs)).numpy()
+    reference = Reference(inputs, expected, bad_inputs(card), FP32_TOLERANCE[card.kind])
     model = graph.trace(network, card, folder)
     if precision == "fp16":
         halve(model)
@@ -124,18 +126,17 @@ def _write_version(network: nn.Module, card: Card, folder: Path, precision: str)
     runs = [_runner(folder / GRAPH_FILE, card, card.output.name)]
     if len(outputs) > 1:
         graph.save(graph.pruned(model, [COEFFICIENTS, WEIGHTS_ID]), folder / COEFFICIENTS_GRAPH_FILE)
-        runs.append(expanded(_runner(folder / COEFFICIENTS_GRAPH_FILE, card, COEFFICIENTS), _basis(network)))
+    if (basis := read_basis(folder)) is not None:
+        runs.append(expanded(_runner(folder / COEFFICIENTS_GRAPH_FILE, card, COEFFICIENTS), basis))
 
     difference = np.abs(runs[0](inputs) - reference.outputs).astype(float)
     added_error = float(np.mean(difference**2 if error_measure(card) == "mse" else difference))
     if precision == "fp16":
         refuse_if_spoilt(card, added_error)
         # Another runtime rounds in other places, so its worst value may be a few times ours.
-        reference = replace(reference, tolerance=max(4 * float(difference.max()), FP32_TOLERANCE))
+        reference = replace(reference, tolerance=max(4 * float(difference.max()), reference.tolerance))
     try:
-        worst_error = max(reference.check_outputs(run, BATCH_SIZES) for run in runs)
-        for run in runs:
-            reference.check_guards(run)
+        worst_error = reference.check(runs, BATCH_SIZES)
     except CheckError as error:
         raise CheckError(f"The ONNX graph failed its check: {error}. Nothing was published.") from error
 
@@ -161,17 +162,13 @@ def _runner(path: Path, card: Card, output: str) -> Run:
     return lambda rows: session.run([output], {card.input.name: rows})[0]
 
 
-def _basis(network: nn.Module) -> np.ndarray:
-    return network.state_dict()["basis"].numpy()
-
-
-def _write_companion(network: nn.Module, card: Card, version: Path, folder: Path) -> None:
-    basis = io.BytesIO()
-    if hasattr(network, "basis"):
-        np.save(basis, _basis(network))
+def _write_companion(card: Card, version: Path, folder: Path) -> None:
+    stored_basis = io.BytesIO()
+    if (basis := read_basis(version)) is not None:
+        np.save(stored_basis, basis)
     parts = {
         Part.CARD: (version / CARD_FILE).read_bytes(),
-        Part.BASIS: basis.getvalue(),
+        Part.BASIS: stored_basis.getvalue(),
         Part.REFERENCE: (version / REFERENCE_FILE).read_bytes(),
     }
     graph.save(card_graph(parts, weights_id(card)), folder / GRAPH_FILE)

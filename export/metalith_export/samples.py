@@ -25,14 +25,15 @@ def good_inputs(card: Card, count: int) -> np.ndarray:
 def bad_inputs(card: Card) -> np.ndarray:
     """One row for each way of being wrong."""
     good = good_inputs(card, 8)[0].ravel()
-    changes: list[tuple[int | slice, float]] = [(slice(None), 0), (slice(None), np.nan), (0, np.nan)]
+    changes: list[tuple[int | slice, float]] = [(slice(None), np.nan), (0, np.nan)]
     place = len(good) // 2
     if card.kind == "spectrum":
         library = card.cell_library
         classes, used = len(library.classes), library.used[0]
         place = classes + int(used.argmax())
         low, high = library.trained_um[:, 0, place - classes]
-        changes += [(0, 0), (0, 0.9), (0, 2), (place, 0), (place, low * 0.999), (place, high * 1.001)]
+        changes += [(slice(None), 0), (0, 0), (0, 0.9), (0, 2)]
+        changes += [(place, 0), (place, low * 0.999), (place, high * 1.001)]
         changes += [(1, 1)] * (classes > 1)  # two classes at once
         changes += [(classes + int(unused), high) for unused in np.flatnonzero(~used)[:1]]
     changes += [(place, value) for value in (np.nan, np.inf, -np.inf, -good[place])]

@@ -53,7 +53,7 @@ class Settings:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(self.tls_cert, self.tls_key, password="")
         except OSError as error:
             raise InputError(
-                f"{self.tls_cert}, {self.tls_key}: not a readable certificate with its key ({error.strerror}). "
+                f"{self.tls_cert}, {self.tls_key}: not a certificate and its key ({error.strerror}). "
                 "Give PEM files, the key without a password."
             ) from error
         return [

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from metalith.cli.options import Model, Output, Overwrite, Server
-from metalith_core.errors import InputError
+from metalith_core.errors import CheckError, InputError
 
 app = typer.Typer()
 
@@ -49,10 +49,23 @@ def export(
     precision: Annotated[
         Literal["fp32", "fp16"], typer.Option(help="fp16 is refused if it would spoil the accuracy.")
     ] = "fp32",
+    tensorrt: Annotated[
+        bool,
+        typer.Option("--tensorrt", help="CHECKPOINT is an exported repository: write its engines to OUTPUT."),
+    ] = False,
 ) -> None:
     """Publish a checkpoint as the next version in a Triton model repository."""
     if checkpoint and model:
         raise InputError("The checkpoint is given twice. Give CHECKPOINT or --model, not both.")
+    if tensorrt:
+        if name or precision != "fp32":
+            raise InputError(
+                "Engines keep their model's name and precision. Choose those in the ONNX export."
+            )
+        from metalith_core.models import shipped_repository
+        from metalith_export.engines import build_engines
+
+        return build_engines(checkpoint or model or shipped_repository(), repository, print)
     from metalith_export.publish import export
 
     published = export(checkpoint or model, repository, name, precision)
@@ -84,3 +97,25 @@ def serve(
         host, grpc_port, http_port, metrics_port, tls_cert=tls_cert, tls_key=tls_key, token_file=token_file
     )
     serve(repository, settings, lambda line: print(line, flush=True))
+
+
+@app.command()
+def check(
+    address: Annotated[str, typer.Argument(metavar="HOST:PORT", help="One server, or several with commas.")],
+    min_rate: Annotated[float, typer.Option(min=0, help="Fail a model below so many samples a second.")] = 0,
+) -> None:
+    """Test a live server: each model's outputs against PyTorch's, its guards and its speed."""
+    from metalith_client.check import check_server
+
+    failures = 0
+    for found in check_server(address, min_rate):
+        failures += found.problem is not None
+        result = found.problem or (
+            f"within {found.worst_error:.1e} of PyTorch, guards hold, "
+            f"{found.latency_ms:.1f} ms for one, {found.samples_per_s:,.0f} a second"
+        )
+        print(
+            f"{'FAIL' if found.problem else 'ok':4} {found.address} {found.model}/{found.version}: {result}"
+        )
+    if failures:
+        raise CheckError(f"{failures} served version(s) failed. Do not rely on their results.")

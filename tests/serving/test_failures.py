@@ -1,0 +1,129 @@
+"""Servers that die, stall, differ or are updated while clients use them."""
+
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import numpy as np
+import psutil
+import pytest
+import tritonclient.grpc as triton
+
+from metalith.spectrum import spectrum_file
+from metalith_client import DeadlineError, ModelNotFoundError, ServerUnavailableError, connect
+from metalith_client.check import check_server
+from metalith_client.jobs import SpectraJob
+from metalith_export.publish import export
+from metalith_serving import Settings, running
+
+ENDS = [0.3, 1.2]
+
+
+def triton_of(server):
+    return psutil.Process(server.pid).children()[0]
+
+
+def rows_served(server):
+    with triton.InferenceServerClient(server.address) as client:
+        return client.get_inference_statistics("spectrum").model_stats[0].inference_count
+
+
+def version_of(t, tiny, rows):
+    """The one version that gave every row, or None."""
+    return next((n for n in (1, 2) if np.abs(t - tiny.t[n][:, :, [0, -1]][rows]).max() < 1e-5), None)
+
+
+def test_no_row_is_lost_when_one_of_two_servers_is_killed_mid_batch(server, tiny, monkeypatch):
+    rows, decode, replies = np.arange(60_000) % 4097, SpectraJob.decode, iter(range(10**6))
+    with running(tiny.single) as doomed, connect([server.address, doomed.address]) as models:
+        models.spectra(tiny.cells, ENDS)
+        assert rows_served(doomed) > 0 and rows_served(server) > 0
+        victim = triton_of(doomed)
+
+        def decode_and_kill(*arguments):
+            if next(replies) == 20:
+                victim.kill()
+            decode(*arguments)
+
+        monkeypatch.setattr(SpectraJob, "decode", decode_and_kill)
+        assert version_of(models.spectra(tiny.cells[rows], ENDS).t, tiny, rows) == 1
+        assert next(replies) > 100
+
+
+def test_a_stalled_server_meets_the_deadline_or_is_passed_over(server, tiny):
+    with ExitStack() as stack:
+        stalled = stack.enter_context(running(tiny.single))
+        alone = stack.enter_context(connect(stalled.address))
+        both = stack.enter_context(connect([server.address, stalled.address], request_timeout_s=2))
+        alone.card(), both.card()
+        triton_of(stalled).suspend()
+        stack.callback(triton_of(stalled).kill)
+        with pytest.raises(DeadlineError, match=r"0\.2 s"):
+            alone.spectra(tiny.cells[:1], timeout_s=0.2)
+        assert version_of(both.spectra(tiny.cells, ENDS).t, tiny, slice(None)) == 1
+
+
+def test_an_export_under_load_loses_nothing_and_no_call_mixes_versions(tiny, tmp_path, eventually):
+    repository, done = tiny.place(tmp_path / "models", 1, 1), threading.Event()
+    seen = [[] for _ in range(2)]
+
+    def load(versions):
+        with connect(served.address, retries=0) as models:
+            while not done.wait(0.02):
+                versions.append(version_of(models.spectra(tiny.cells, ENDS).t, tiny, slice(None)))
+
+    with running(repository) as served, ThreadPoolExecutor() as pool, connect(served.address) as models:
+        clients = [pool.submit(load, versions) for versions in seen]
+        stream = models.stream_spectra((tiny.cells[:5] for _ in range(99)), ENDS)
+        try:
+            next(stream)
+            eventually(lambda: all(seen))
+            export(tiny.folder / "checkpoint-2", repository)
+            eventually(lambda: all(2 in versions for versions in seen) or any(c.done() for c in clients))
+        finally:
+            done.set()
+        for client, versions in zip(clients, seen, strict=True):
+            client.result()
+            assert set(versions) == {1, 2} and versions == sorted(versions)
+        # A stream keeps its version through one update, and says so when a second withdraws it.
+        assert {version_of(next(stream).t, tiny, slice(5)) for _ in range(5)} == {1}
+        tiny.place(repository, 2, 3)
+        with triton.InferenceServerClient(served.address) as stock:
+            eventually(lambda: not stock.is_model_ready("spectrum", "1"))
+        with pytest.raises(ModelNotFoundError):
+            list(stream)
+        assert version_of(models.spectra(tiny.cells, ENDS).t, tiny, slice(None)) == 2
+
+
+def test_servers_that_number_other_weights_alike_are_never_mixed(server, tiny, tmp_path):
+    with running(tiny.place(tmp_path / "models", 2, 1)) as other:
+        for _ in range(4):
+            with connect([server.address, other.address]) as models:
+                assert version_of(models.spectra(tiny.cells, ENDS).t, tiny, slice(None))
+        triton_of(other).kill()
+
+
+def test_a_client_outlives_a_restart_with_other_weights_and_check_finds_a_wrong_graph(tiny, tmp_path):
+    with running(tiny.single) as first, connect(first.address) as models:
+        models.spectra(tiny.cells, ENDS)
+        triton_of(first).kill()
+        first.stop()
+        repository = tiny.place(tmp_path / "models", 2, 1)
+        graph = repository / "spectrum/1/model.onnx"
+        graph.write_bytes(graph.read_bytes().replace(b"\x22\x03Sub", b"\x22\x03Add"))  # in the decoder only
+        with running(repository, Settings(grpc_port=first.settings.grpc_port)) as second:
+            assert version_of(models.spectra(tiny.cells, ENDS).t, tiny, slice(None)) == 2
+            (found,) = check_server(second.address)
+            assert "from PyTorch's" in found.problem
+            triton_of(second).kill()
+
+
+def test_a_server_that_is_down_gives_one_message_and_no_file(tiny, tmp_path):
+    tiny.cells[:3].write(tmp_path / "cells.csv")
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{reserved.getsockname()[1]}"
+        with pytest.raises(ServerUnavailableError, match=f"^No Triton server answers at {address} [^\n]*$"):
+            spectrum_file(tmp_path / "cells.csv", tmp_path / "out.npz", server=address)
+    assert [path.name for path in tmp_path.iterdir()] == ["cells.csv"]
