@@ -1,5 +1,6 @@
-"""From what a user gives, an address with perhaps a token and a certificate, to gRPC channels."""
+"""From what a user gives, addresses with perhaps a token and a certificate, to gRPC channels."""
 
+import copy
 import ipaddress
 import os
 import re
@@ -24,28 +25,82 @@ _OPTIONS = (
 
 
 @dataclass(frozen=True)
-class Channel:
-    address: str
-    grpc: grpc.Channel
-    metadata: tuple[tuple[str, str], ...]
-    is_local: bool
+class Target:
+    """One server. `ip` picks it out where a name stands for several."""
+
+    host: str
+    port: int
+    ip: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}" + (f" at {self.ip}" if self.ip else "")
+
+    @property
+    def is_local(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host.strip("[]")).is_loopback
+        except ValueError:
+            return self.host.lower() in ("localhost", socket.gethostname().lower())
+
+    def replicas(self) -> list["Target"]:
+        """One for each address of a name with several, such as a headless Kubernetes service.
+
+        gRPC could spread the load itself, but not steer a request to a replica that has its version.
+        """
+        if self.is_local or self.ip:
+            return [self]
+        try:
+            found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError):  # gRPC will say so, or ask a proxy
+            found = []
+        ips = {str(entry[4][0]) for entry in found if entry[0] == socket.AF_INET}
+        ips = ips or {f"[{entry[4][0]}]" for entry in found}
+        return [Target(self.host, self.port, ip) for ip in sorted(ips)] if len(ips) > 1 else [self]
 
 
-def open_channels(
-    address: str | Sequence[str], token: str | None, tls: bool | PathLike | None
-) -> list[Channel]:
-    given = address.split(",") if isinstance(address, str) else address
-    addresses = list(dict.fromkeys(entry.strip() for entry in given)) or [""]
-    token = (token or os.environ.get("METALITH_TOKEN", "")).strip()
-    if tls is None:
-        tls = os.environ.get("METALITH_TLS_CA") or bool(token)
-    if token:
-        check_token(token, "The token")
-        if not tls:
-            raise InputError("A token is sent only over TLS. Give tls the server's certificate.")
-    metadata = ((TOKEN_HEADER, token),) if token else ()
-    credentials = _credentials(tls) if tls else None
-    return [_open(entry, credentials, metadata) for entry in addresses]
+class Dialer:
+    def __init__(
+        self, address: str | Sequence[str], token: str | None = None, tls: bool | PathLike | None = None
+    ) -> None:
+        given = address.split(",") if isinstance(address, str) else address
+        self._given = list(dict.fromkeys(_parsed(entry.strip()) for entry in given or [""]))
+        token = (token or os.environ.get("METALITH_TOKEN", "")).strip()
+        if tls is None:
+            tls = os.environ.get("METALITH_TLS_CA") or bool(token)
+        if token:
+            check_token(token, "The token")
+            if not tls:
+                raise InputError("A token is sent only over TLS. Give tls the server's certificate.")
+        self.metadata = ((TOKEN_HEADER, token),) if token else ()
+        self._credentials = _credentials(tls) if tls else None
+
+    def targets(self) -> list[Target]:
+        """The servers that the addresses stand for now."""
+        return [replica for target in self._given for replica in target.replicas()]
+
+    def only(self, target: Target) -> "Dialer":
+        narrowed = copy.copy(self)
+        narrowed._given = [target]
+        return narrowed
+
+    def open(self, target: Target) -> grpc.Channel:
+        options: list[tuple[str, int | str]] = [
+            *_OPTIONS,
+            ("grpc.enable_http_proxy", int(not target.is_local)),
+        ]
+        if target.ip:  # the certificate is still checked against the name
+            options.append(("grpc.default_authority", f"{target.host}:{target.port}"))
+        where = f"dns:///{target.ip or target.host}:{target.port}"
+        if self._credentials:
+            return grpc.secure_channel(where, self._credentials, options)
+        return grpc.insecure_channel(where, options)
+
+
+def _parsed(address: str) -> Target:
+    parts = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})", address)
+    if not parts or not 0 < int(parts[2]) < 65536:
+        raise InputError(f"The server's address is {address!r}. Give HOST:PORT, as in localhost:8001.")
+    return Target(parts[1], int(parts[2]))
 
 
 def _credentials(tls: bool | PathLike) -> grpc.ChannelCredentials:
@@ -54,25 +109,3 @@ def _credentials(tls: bool | PathLike) -> grpc.ChannelCredentials:
     if "-----BEGIN CERTIFICATE-----" not in (text := read_text(tls)):
         raise InputError(f"{tls}: holds no certificate. Give the server's certificate as a PEM file.")
     return grpc.ssl_channel_credentials(text.encode())
-
-
-def _open(
-    address: str, credentials: grpc.ChannelCredentials | None, metadata: tuple[tuple[str, str], ...]
-) -> Channel:
-    parts = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})", address)
-    if not parts or not 0 < int(parts[2]) < 65536:
-        raise InputError(f"The server's address is {address!r}. Give HOST:PORT, as in localhost:8001.")
-    is_local = _is_this_host(parts[1].strip("[]"))
-    # A name with several addresses, such as a headless Kubernetes service, gets a connection to each.
-    extra = ("grpc.enable_http_proxy", 0) if is_local else ("grpc.lb_policy_name", "round_robin")
-    target, options = f"dns:///{address}", (*_OPTIONS, extra)
-    if credentials:
-        return Channel(address, grpc.secure_channel(target, credentials, options), metadata, is_local)
-    return Channel(address, grpc.insecure_channel(target, options), metadata, is_local)
-
-
-def _is_this_host(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() in ("localhost", socket.gethostname().lower())

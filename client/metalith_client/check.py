@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metalith_client.channels import open_channels
+from metalith_client.channels import Dialer
 from metalith_client.endpoint import Endpoint
 from metalith_client.errors import ModelNotFoundError, ServerError
+from metalith_client.fleet import Fleet
 from metalith_client.jobs import HologramsJob, SpectraJob
 from metalith_client.pipeline import Batch
 from metalith_client.remote import RemoteRuntime
@@ -37,33 +38,36 @@ class Finding:
 
 def check_server(address: str, min_rate: float = 0, seconds: float = 0.5) -> Iterator[Finding]:
     """A finding for each loaded version on each server. Speed is measured for `seconds` a version."""
-    for channel in open_channels(address, None, None):
-        endpoint = Endpoint(channel, shared_memory=True)
-        with closing(RemoteRuntime([endpoint], None, 1, _TIMEOUT_S)) as runtime:
-            for name, number in _loaded(runtime):
+    dialer = Dialer(address)
+    for target in dialer.targets():
+        fleet = Fleet(dialer.only(target), 1, _TIMEOUT_S, shared_memory=True)
+        with closing(RemoteRuntime(fleet)) as runtime:
+            for name, number in fleet.attempt(_loaded, Call(None)):
                 try:
                     version = runtime.find(None, name, number, Call(None))
-                    yield _finding(endpoint, runtime, version, min_rate, seconds)
-                except (CheckError, ServerError) as error:
-                    yield Finding(endpoint.address, name, number, str(error))
+                    error, inputs = _compare(fleet, runtime, version)
+                    latency_ms, rate = _speed(runtime, version, inputs, seconds)
+                except (CheckError, ServerError) as failure:
+                    yield Finding(str(target), name, number, str(failure))
+                    continue
+                slow = f"{rate:,.0f} samples a second is below the {min_rate:,.0f} asked for"
+                yield Finding(
+                    str(target), name, number, slow if rate < min_rate else None, error, latency_ms, rate
+                )
 
 
-def _loaded(runtime: RemoteRuntime) -> list[tuple[str, int]]:
+def _loaded(endpoint: Endpoint, timeout_s: float) -> list[tuple[str, int]]:
     """From the companions, so that a model which failed to load is reported and others' models are not."""
-
-    def ask(endpoint: Endpoint, timeout_s: float) -> list[tuple[str, int]]:
-        loaded = endpoint.ask("ModelStatistics", min(timeout_s, 5)).model_stats
-        ours = [entry for entry in loaded if entry.name.endswith(CARD_MODEL_SUFFIX)]
-        if not ours:
-            raise ModelNotFoundError(f"{endpoint.address} serves no model that `metalith export` wrote.")
-        return sorted((entry.name.removesuffix(CARD_MODEL_SUFFIX), int(entry.version)) for entry in ours)
-
-    return runtime.attempt(ask, Call(None))
+    loaded = endpoint.ask("ModelStatistics", min(timeout_s, 5)).model_stats
+    ours = [entry for entry in loaded if entry.name.endswith(CARD_MODEL_SUFFIX)]
+    if not ours:
+        raise ModelNotFoundError(f"{endpoint.address} serves no model that `metalith export` wrote.")
+    return sorted((entry.name.removesuffix(CARD_MODEL_SUFFIX), int(entry.version)) for entry in ours)
 
 
-def _finding(
-    endpoint: Endpoint, runtime: RemoteRuntime, version: Version, min_rate: float, seconds: float
-) -> Finding:
+def _compare(fleet: Fleet, runtime: RemoteRuntime, version: Version) -> tuple[float, np.ndarray]:
+    """The worst error against the version's stored outputs, and the inputs of those."""
+
     def runner(output: TensorSpec) -> Run:
         def run(inputs: np.ndarray) -> np.ndarray:
             outputs: list[np.ndarray] = []
@@ -74,14 +78,14 @@ def _finding(
 
         return run
 
-    data, _ = endpoint.part(version.name, version.number, Part.REFERENCE, _TIMEOUT_S)
+    data, _ = fleet.attempt(
+        lambda endpoint, timeout_s: endpoint.part(version.name, version.number, Part.REFERENCE, timeout_s),
+        Call(None),
+    )
     reference, runs = Reference.from_bytes(data), [runner(version.card.output)]
     if version.basis is not None:
         runs.append(expanded(runner(version.smallest_output), version.basis))
-    error = reference.check(runs, (1, 7, version.max_batch_size))
-    latency_ms, rate = _speed(runtime, version, reference.inputs, seconds)
-    slow = f"{rate:,.0f} samples a second is below the {min_rate:,.0f} asked for" if rate < min_rate else None
-    return Finding(endpoint.address, version.name, version.number, slow, error, latency_ms, rate)
+    return reference.check(runs, (1, 7, version.max_batch_size)), reference.inputs
 
 
 def _speed(

@@ -54,12 +54,12 @@ def connect(
         return Models(local, model, version, timeout_s)
     if device is not None:
         raise InputError("A server chooses its own device. Give an address or a device, not both.")
-    from metalith_client.channels import open_channels
-    from metalith_client.endpoint import Endpoint
+    from metalith_client.channels import Dialer
+    from metalith_client.fleet import Fleet
     from metalith_client.remote import RemoteRuntime
 
-    endpoints = [Endpoint(channel, shared_memory) for channel in open_channels(address, token, tls)]
-    return Models(RemoteRuntime(endpoints, workers, retries, request_timeout_s), model, version, timeout_s)
+    fleet = Fleet(Dialer(address, token, tls), retries, request_timeout_s, shared_memory)
+    return Models(RemoteRuntime(fleet, workers), model, version, timeout_s)
 
 
 def connect_async(address: str | Sequence[str] | None = None, **options: Any) -> AsyncModels:

@@ -11,7 +11,7 @@ import numpy as np
 from tritonclient.grpc import service_pb2 as messages
 from tritonclient.grpc.service_pb2_grpc import GRPCInferenceServiceStub
 
-from metalith_client.channels import Channel
+from metalith_client.channels import Dialer, Target
 from metalith_client.errors import (
     AuthenticationError,
     ModelNotFoundError,
@@ -29,11 +29,11 @@ _SHARED_FROM_BYTES = 64 * 1024
 
 
 class Endpoint:
-    def __init__(self, channel: Channel, shared_memory: bool) -> None:
-        self.address, self._channel = channel.address, channel
-        self._stub = GRPCInferenceServiceStub(channel.grpc)
-        sharing = shared_memory and channel.is_local and sys.platform == "linux"
-        self._regions = Regions(self._stub, channel.metadata) if sharing else None
+    def __init__(self, target: Target, dialer: Dialer, shared_memory: bool) -> None:
+        self.address, self._channel, self._metadata = str(target), dialer.open(target), dialer.metadata
+        self._stub = GRPCInferenceServiceStub(self._channel)
+        sharing = shared_memory and target.is_local and sys.platform == "linux"
+        self._regions = Regions(self._stub, self._metadata) if sharing else None
 
     def ask(self, method: str, timeout_s: float, **fields: Any) -> Any:
         """The response to one of Triton's calls, such as "ModelMetadata"."""
@@ -50,7 +50,8 @@ class Endpoint:
     def find(self, name: str, number: int | None, known: Version | None, timeout_s: float) -> Version:
         """`known` is returned if it is still the answer, which saves fetching the basis."""
         ready = self.versions(name, timeout_s)
-        if not ready or (number := number or ready[-1]) not in ready:
+        number = number or max(ready, default=1)
+        if number not in ready:
             raise ModelNotFoundError(f"{self.address} has no version {number} of {name}; it has {ready}.")
         config = self.ask("ModelConfig", timeout_s, name=name, version=str(number)).config
         max_batch_size = max(config.max_batch_size, 1)
@@ -128,14 +129,14 @@ class Endpoint:
 
     def _send(self, method: str, request: Any, timeout_s: float) -> Any:
         try:
-            return getattr(self._stub, method)(request, timeout_s, self._channel.metadata)
+            return getattr(self._stub, method)(request, timeout_s, self._metadata)
         except grpc.RpcError as error:
             raise _translated(self.address, error.code(), error.details() or "", timeout_s) from None
 
     def close(self) -> None:
         if self._regions:
             self._regions.reset()
-        self._channel.grpc.close()
+        self._channel.close()
 
 
 def _identity(outputs: dict[str, bytes]) -> int:
@@ -162,6 +163,10 @@ def _translated(address: str, code: grpc.StatusCode, details: str, timeout_s: fl
         return AuthenticationError(f"{address} does not use TLS. Unset METALITH_TOKEN and METALITH_TLS_CA.")
     if "unknown model" in words:
         return ModelNotFoundError(f"{address}: {details}. Export the model into that server's repository.")
+    if "queue size" in words:
+        return ServerUnavailableError(
+            f"{address} is overloaded: its queue is full. Send less, or add servers."
+        )
     if code == codes.DEADLINE_EXCEEDED:
         return ServerUnavailableError(f"{address} gave no answer in {timeout_s:.3g} s. Check the server.")
     if code in (codes.UNAVAILABLE, codes.CANCELLED) or "stub process" in words:

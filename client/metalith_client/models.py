@@ -98,7 +98,7 @@ class Models:
         started: deque[Batch] = deque()
         try:
             for inputs in pieces:
-                started.append(Batch(self._runtime, self._pool, job, inputs, self._call(None)))
+                started.append(Batch(self._runtime, self._pool, job, inputs, self._call(None), ahead=True))
                 if len(started) > 1:
                     yield started.popleft().result()
             while started:

@@ -16,7 +16,13 @@ class Batch:
     """Started when it is made. Order is kept by position, so a retried request cannot repeat a row."""
 
     def __init__(
-        self, runtime: Runtime, pool: ThreadPoolExecutor, job: Job, inputs: np.ndarray, call: Call
+        self,
+        runtime: Runtime,
+        pool: ThreadPoolExecutor,
+        job: Job,
+        inputs: np.ndarray,
+        call: Call,
+        ahead: bool = False,
     ) -> None:
         self._runtime, self._job, self._inputs, self._call = runtime, job, inputs, call
         self._result = job.empty_result(len(inputs))
@@ -26,7 +32,7 @@ class Batch:
         step = max(math.ceil(len(inputs) / (rounds * runtime.workers)), math.ceil(most / _SMALLEST_SHARE))
         self._parts = [slice(start, start + step) for start in range(0, len(inputs), step)]
         self._futures: list[Future[None]] = []
-        if len(self._parts) > 1:  # a lone request is quickest on the caller's own thread
+        if ahead or len(self._parts) > 1:  # else one request, which is quickest on the caller's own thread
             self._futures = [pool.submit(self._run, part) for part in self._parts]
 
     def _run(self, part: slice) -> None:
@@ -40,7 +46,7 @@ class Batch:
 
     def result(self) -> np.ndarray:
         try:
-            if len(self._parts) == 1:
+            if self._parts and not self._futures:
                 self._run(self._parts[0])
             for future in self._futures:
                 while not future.done():  # in short waits, since Windows delivers no Ctrl-C during one

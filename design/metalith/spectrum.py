@@ -1,7 +1,7 @@
 """A table of cells to a file of spectra, from a model or from the Maxwell solver."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -25,10 +25,11 @@ def spectrum_file(
     server: str | None = None,
     model: str | None = None,
     overwrite: bool = False,
+    progress: Callable[[int, int], None] | None = None,
 ) -> tuple[int, int]:
     """Writes `output`, and returns its numbers of cells and of frequencies.
 
-    The solver takes its library from the model's card.
+    The solver takes its library from the model's card, and tells `progress` how many of how many are done.
     """
     if solver and server:
         raise InputError("The solver runs on this machine. Give --solver or --server, not both.")
@@ -43,7 +44,8 @@ def spectrum_file(
         from metalith_optics.solver import solve_cells
 
         library = Card.read(find_model(model)).cell_library
-        return _write(output, cells, iter([solve_cells(library, cells.checked(library), frequency_thz)]))
+        solved = solve_cells(library, cells.checked(library), frequency_thz, progress=progress)
+        return _write(output, cells, iter([solved]))
     with connect(server, model=model) as models:
         cells = cells.checked(models.card().cell_library)  # a bad last row is found before any work
         return _write(output, cells, models.stream_spectra(cells, frequency_thz))

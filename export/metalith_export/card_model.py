@@ -12,7 +12,7 @@ def card_graph(parts: dict[Part, bytes], identity: int) -> onnx.ModelProto:
     """Returns the bytes of the part asked for, and none for a number that names no part."""
     lengths = [len(parts[part]) for part in Part]
     stops = np.cumsum(lengths)
-    constants = {
+    constants: dict[str, np.ndarray] = {
         "data": np.frombuffer(b"".join(parts[part] for part in Part), np.uint8),
         # The last entry of each table is an empty range, and -1 indexes it too.
         "starts": np.array([*(stops - lengths), 0], np.int64),

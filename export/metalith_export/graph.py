@@ -10,6 +10,7 @@ import onnx_ir as ir
 import onnxscript.optimizer
 import torch
 from onnx.external_data_helper import set_external_data
+from onnx_ir.passes import common as passes
 from torch import nn
 
 from metalith_core.card import WEIGHTS_FILE, Card
@@ -51,6 +52,21 @@ def _traced(network: nn.Module, card: Card) -> ir.Model:
     return program.model
 
 
+def _tidy(model: ir.Model) -> None:
+    """Exact steps only. onnxscript's own optimiser takes `x + 1e-12` for `x`, which lets 0 / 0 through."""
+    passes.InlinePass()(model)
+    onnxscript.optimizer.fold_constants(model, onnx_shape_inference=True)
+    for step in (
+        passes.RemoveUnusedNodesPass(),
+        passes.RemoveUnusedOpsetsPass(),
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        passes.DeduplicateInitializersPass(),
+        passes.CommonSubexpressionEliminationPass(),  # the full and the compact output share the network
+        passes.NameFixPass(),
+    ):
+        step(model)
+
+
 def trace(network: nn.Module, card: Card, folder: Path) -> onnx.ModelProto:
     """The guarded network's graph. `folder` holds the weights already, and gains the large constants."""
     model = _traced(network, card)
@@ -63,16 +79,20 @@ def trace(network: nn.Module, card: Card, folder: Path) -> onnx.ModelProto:
             weights[name] = value, value.const_value
             value.const_value = None
             graph.inputs.append(value)
-    onnxscript.optimizer.optimize(model)
+    _tidy(model)
     for name, (value, tensor) in weights.items():
         graph.inputs.remove(value)
         if tensor is not None and value.uses():
             value.const_value = ir.ExternalTensor(
-                WEIGHTS_FILE, *ranges[name], tensor.dtype, shape=tensor.shape, name=f"network.{name}"
+                WEIGHTS_FILE,
+                *ranges[name],
+                tensor.dtype,
+                shape=ir.Shape(tensor.shape.numpy()),
+                name=f"network.{name}",
             )
             graph.register_initializer(value)
 
-    ir.passes.common.ClearMetadataAndDocStringPass()(model)  # stack traces, with this machine's paths
+    passes.ClearMetadataAndDocStringPass()(model)  # stack traces, with this machine's paths
     model.ir_version = IR_VERSION
     proto = ir.to_proto(model)
     for value_info in (*proto.graph.input, *proto.graph.output, *proto.graph.value_info):
@@ -97,7 +117,7 @@ def pruned(model: onnx.ModelProto, outputs: list[str]) -> onnx.ModelProto:
     part = ir.from_proto(model)
     for value in [value for value in part.graph.outputs if value.name not in outputs]:
         part.graph.outputs.remove(value)
-    ir.passes.common.RemoveUnusedNodesPass()(part)
+    passes.RemoveUnusedNodesPass()(part)
     return ir.to_proto(part)
 
 

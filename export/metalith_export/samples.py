@@ -8,11 +8,12 @@ from metalith_core.cells import Cells
 
 
 def good_inputs(card: Card, count: int) -> np.ndarray:
-    """Cells of every class in turn, the last ones at the limits; or smooth fields of several scales."""
+    """Cells of every class in turn, the last ones at the limits; or smooth fields, the last dark."""
     rng = np.random.default_rng(0)
     if card.kind == "hologram":
         noise = rng.normal(size=(count, *card.input.shape, 2)).view(complex)[..., 0]
         field = np.abs(gaussian_filter(noise, 1.5, axes=(2, 3)))
+        field[-1] = 0
         return (field * 10 ** rng.uniform(-2, 2, (count, 1, 1, 1))).astype(np.float32)
     library = card.cell_library
     class_index = np.arange(count) % len(library.classes)

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 REGION_PREFIX = "metalith-triton-"
@@ -27,10 +28,15 @@ def main(command: list[str]) -> None:
     prefix = f"--backend-config=python,shm-region-prefix-name={REGION_PREFIX}{os.getpid()}-"
     ending = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: ending.set())
+
+    def end_after(wait: Callable[[], object]) -> None:
+        wait()
+        ending.set()
+
     try:
         triton = subprocess.Popen([*command, prefix], stdin=subprocess.DEVNULL)
         for wait in (triton.wait, lambda: os.read(0, 1)):
-            threading.Thread(target=lambda wait=wait: [wait(), ending.set()], daemon=True).start()
+            threading.Thread(target=end_after, args=[wait], daemon=True).start()
         ending.wait()
         triton.send_signal(signal.SIGINT)  # it finishes the requests that it has
         with contextlib.suppress(subprocess.TimeoutExpired):  # one that hangs while starting ignores signals

@@ -14,14 +14,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from metalith_core.card import CARD_FILE, WEIGHTS_FILE
 from metalith_core.errors import InputError
 from metalith_core.files import PathLike
-from metalith_core.models import shipped_repository, versions
-from metalith_core.published import CARD_MODEL_SUFFIX, model_names, published_card
+from metalith_core.models import shipped_repository
+from metalith_core.published import CARD_MODEL_SUFFIX, model_names
 from metalith_core.regions import is_orphan
 from metalith_serving import keeper
 from metalith_serving.binaries import StartError, triton_binaries
+from metalith_serving.inspection import checked_bytes
 from metalith_serving.settings import LOOPBACK, Settings
 
 Report = Callable[[str], None]
@@ -33,7 +33,7 @@ _LOCAL_FLAGS = (
     "--backend-config=python,stub-timeout-seconds=120",
 )
 # A line of Triton's log: level and date, time, process, source line, message.
-_LOG_LINE = re.compile(r'([IWE])\d{4} \S+ \d+ \S+\] "?(.*?)"?$')
+_LOG_LINE = re.compile(r'([IWE])\d{4} \S+ \d+ \S+\] ?"?(.*?)"?$')
 
 
 class Server:
@@ -152,26 +152,13 @@ def _checked(settings: Settings) -> Settings:
     return replace(settings, host=str(host), **ports)  # type: ignore[arg-type]
 
 
-def _checked_bytes(repository: Path) -> int:
-    """The size of the weights that Triton will load, after checking each against its card."""
-    total = 0
-    for name in model_names(repository):
-        if code := next((repository / name).rglob("*.py"), None):
-            raise InputError(f"{code}: Triton would run this code. Serve only what `metalith export` wrote.")
-        for number in versions(repository / name)[-2:]:
-            if ((folder := repository / name / str(number)) / CARD_FILE).exists():
-                published_card(folder)
-                total += (folder / WEIGHTS_FILE).stat().st_size
-    return total
-
-
 @contextlib.contextmanager
 def running(
     repository: PathLike | None = None, settings: Settings | None = None, report: Report = lambda _: None
 ) -> Iterator[Server]:
     """Triton with its models ready: by default the shipped ones, on a free loopback port."""
     repository = Path(repository or shipped_repository()).resolve()
-    timeout_s = _START_TIMEOUT_S + _START_S_PER_GB * _checked_bytes(repository) / 1e9
+    timeout_s = _START_TIMEOUT_S + _START_S_PER_GB * checked_bytes(repository) / 1e9
     binaries = triton_binaries(report)
     settings = _checked(settings or Settings(grpc_port=0))
     command = [*binaries.command, *settings.flags(repository), *_LOCAL_FLAGS]

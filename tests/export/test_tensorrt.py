@@ -18,6 +18,7 @@ from metalith_export.builder import build_plan
 
 
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="no builder here")
+@pytest.mark.filterwarnings("ignore:.*Timing cache operations are no-ops")  # in this builder alone
 @pytest.mark.parametrize("kind", ["shipped", "published", "half", "hologram"])
 def test_tensorrt_builds_an_engine_from_each_graph(exported, tmp_path, kind):
     import tensorrt_rtx as trt

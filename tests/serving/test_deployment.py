@@ -13,6 +13,8 @@ import tritonclient.grpc as triton
 import yaml
 
 from metalith_client import AuthenticationError, InputError, ServerUnavailableError, connect
+from metalith_client.channels import Dialer, Target
+from metalith_client.endpoint import Endpoint
 from metalith_serving import Settings, container, running
 
 SERVING = Path(__file__).parents[2] / "serving"
@@ -42,6 +44,13 @@ def test_a_lab_server_answers_only_with_tls_and_the_token(tiny, lab_files, monke
         monkeypatch.setenv("METALITH_TLS_CA", str(certificate))
         with connect(address) as models:
             assert np.abs(models.spectra(tiny.cells).t - tiny.t[1]).max() < 1e-5
+
+        # One replica of a name that has several is dialled by number, and checked by name.
+        replica = Endpoint(
+            Target("localhost", server.settings.grpc_port, "127.0.0.1"), Dialer(address), False
+        )
+        assert replica.versions("spectrum", 30) == [1]
+        replica.close()
 
         with triton.InferenceServerClient(address, ssl=True, root_certificates=certificate) as stock:
             header = {"triton-grpc-protocol-token": token.strip()}

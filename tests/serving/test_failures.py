@@ -104,6 +104,27 @@ def test_servers_that_number_other_weights_alike_are_never_mixed(server, tiny, t
         triton_of(other).kill()
 
 
+def test_a_name_for_many_replicas_follows_a_rollout(server, tiny, tmp_path, monkeypatch):
+    port, addresses = server.settings.grpc_port, ["127.0.0.1", "127.0.0.3"]
+    monkeypatch.setattr(
+        socket, "getaddrinfo", lambda *_, **__: [(socket.AF_INET, 0, 0, "", (a, port)) for a in addresses]
+    )
+    monkeypatch.setattr("metalith_client.fleet.REDISCOVER_S", 0)
+    newer = tiny.place(tiny.place(tmp_path / "models", 1, 1), 2, 2)
+    with running(newer, Settings("127.0.0.2", port)) as new, socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.3", port))
+        with (
+            connect(f"pods.invalid:{port}", version=1) as old,
+            connect(f"pods.invalid:{port}", version=2) as pinned,
+        ):
+            assert version_of(old.spectra(tiny.cells, ENDS).t, tiny, slice(None)) == 1
+            addresses[1] = "127.0.0.2"
+            assert version_of(old.spectra(tiny.cells, ENDS).t, tiny, slice(None)) == 1
+            assert rows_served(new) > 0
+            assert version_of(pinned.spectra(tiny.cells, ENDS).t, tiny, slice(None)) == 2
+        triton_of(new).kill()
+
+
 def test_a_client_outlives_a_restart_with_other_weights_and_check_finds_a_wrong_graph(tiny, tmp_path):
     with running(tiny.single) as first, connect(first.address) as models:
         models.spectra(tiny.cells, ENDS)

@@ -110,9 +110,12 @@ def test_a_model_that_cannot_load_ends_the_start_with_tritons_reason(tiny, tmp_p
 def test_what_cannot_be_served_is_refused_before_triton_starts(tiny, tmp_path):
     with_code = shutil.copytree(tiny.single, tmp_path / "models")
     (with_code / "spectrum/1/model.py").touch()
+    engines = shutil.copytree(tiny.single, tmp_path / "engines")
+    (engines / "spectrum/config.pbtxt").write_text('backend: "tensorrt"')
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for repository, settings, message in [
             (tmp_path / "absent", None, "not a model repository"),
+            (engines, None, "Use the container"),
             (with_code, None, "would run this code"),
             (tiny.single, Settings(grpc_port=taken.getsockname()[1]), "Choose another --grpc-port"),
             (tiny.single, Settings(host="0.0.0.0"), "opens the server to others"),

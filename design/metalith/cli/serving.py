@@ -1,5 +1,6 @@
 """The commands that export, serve and call the models."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -26,6 +27,11 @@ def spectrum(
     """Write the transmission spectra of cells, as .npz or .csv."""
     from metalith.spectrum import spectrum_file
 
+    def progress(done: int, total: int) -> None:
+        print(
+            f"Solved {done:,} of {total:,}", end="\r" if done < total else "\n", file=sys.stderr, flush=True
+        )
+
     count, frequencies = spectrum_file(
         cells,
         output,
@@ -34,6 +40,7 @@ def spectrum(
         server=server,
         model=model,
         overwrite=overwrite,
+        progress=progress if sys.stderr.isatty() else None,
     )
     print(f"{output}: {count:,} cells × {frequencies:,} frequencies, {'solved' if solver else 'predicted'}.")
 

@@ -35,8 +35,6 @@ spec:
       containers:
         - name: triton
           image: metalith-triton
-          # Clients look the service up again when a connection ends, and so find new pods.
-          args: [--grpc-max-connection-age=60000, --grpc-max-connection-age-grace=120000]
           env:
             - name: METALITH_THREADS # ONNX Runtime would count the node's cores
               valueFrom:
