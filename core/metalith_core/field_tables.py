@@ -46,7 +46,8 @@ class _Table:
             for column in columns:
                 if (value := as_number(cell := cells[column.index])) is None or not np.isfinite(value):
                     return InputError(
-                        f"{self.path}, line {number}: {column.name} is {cell[:40]!r}. It must be a finite number."
+                        f"{self.path}, line {number}: {column.name} is {cell[:40]!r}. "
+                        "It must be a finite number."
                     )
         return InputError(
             f"{self.path}: some values are not plain numbers. Write them as 1234.5 or 1.2345e3."
@@ -68,7 +69,8 @@ def _find_table(path: Path) -> _Table:
             kept = [n for n in range(start, len(lines)) if lines[n].lstrip(' \t,;"')[:1] not in "#%"]
             if any(cells[len(header) :]):
                 raise InputError(
-                    f"{path}, line {start + 1}: has {len(cells)} values under {len(header)} column names. Name every column."
+                    f"{path}, line {start + 1}: has {len(cells)} values under {len(header)} column names. "
+                    "Name every column."
                 )
             return _Table(path, header, delimiter, [lines[n] for n in kept], np.array(kept) + 1)
         named = {column.role: column.index for column in reversed(columns_of(line))}
@@ -91,7 +93,8 @@ def _signal_parts(table: _Table, signal: str, need_phase: bool) -> list[Column]:
     if not need_phase and (alone := parts.get("amplitude") or parts.get("decibels")):
         return [alone]
     raise InputError(
-        f"{table.path}: {names} is not a complex field. Give real and imaginary parts, or amplitude and phase."
+        f"{table.path}: {names} is not a complex field. "
+        "Give real and imaginary parts, or amplitude and phase."
     )
 
 
@@ -132,12 +135,14 @@ def _grid(
     if (twice := np.flatnonzero(np.diff(place[order]) == 0)).size:
         first, second = order[twice[0] : twice[0] + 2]
         raise InputError(
-            f"{path}, lines {line_numbers[first]} and {line_numbers[second]}: both give the point x = {x[first]:g}, y = {y[first]:g} mm. Keep one."
+            f"{path}, lines {line_numbers[first]} and {line_numbers[second]}: both give the point x = "
+            f"{x[first]:g}, y = {y[first]:g} mm. Keep one."
         )
     if len(place) < len(x_mm) * len(y_mm):
         j, i = divmod(np.count_nonzero(place[order] == np.arange(len(place))), len(x_mm))
         raise InputError(
-            f"{path}: has no point at x = {x_mm[i]:g}, y = {y_mm[j]:g} mm. Its {len(place)} points must fill a grid of {len(x_mm)} × {len(y_mm)}; is it cut short?"
+            f"{path}: has no point at x = {x_mm[i]:g}, y = {y_mm[j]:g} mm. "
+            f"Its {len(place)} points must fill a grid of {len(x_mm)} × {len(y_mm)}; is it cut short?"
         )
     return x_mm, y_mm, order.reshape(len(y_mm), len(x_mm))
 

@@ -41,7 +41,8 @@ def choose_frequency(held_ghz: np.ndarray, wanted_ghz: float | None, path: PathL
         if wanted_ghz is None or abs(nearest / wanted_ghz - 1) <= FREQUENCY_TOLERANCE:
             return nearest
         raise InputError(
-            f"{path}: the field is at {nearest:g} GHz, but {wanted_ghz:g} GHz is needed. Give a field at that frequency."
+            f"{path}: the field is at {nearest:g} GHz, but {wanted_ghz:g} GHz is needed. "
+            "Give a field at that frequency."
         )
     span = f"{path}: holds {len(held)} frequencies from {held[0]:g} to {held[-1]:g} GHz"
     if wanted_ghz is None:
@@ -87,7 +88,8 @@ def _read_npz(path: Path, frequency_ghz: float | None) -> Field:
         axis, count = arrays[name], values.shape[dimension]
         if axis.shape != (count,) or axis.dtype.kind not in "iuf":
             raise InputError(
-                f"{path}: {name} is {axis.dtype} of shape {axis.shape}, but a field [y, x] of shape {values.shape} needs {count} numbers."
+                f"{path}: {name} is {axis.dtype} of shape {axis.shape}, but a field [y, x] of shape "
+                f"{values.shape} needs {count} numbers."
             )
         axis = axis.astype(float)
         if axis[0] > axis[-1]:

@@ -3,10 +3,10 @@
 import math
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from metalith_core.card import Card
 from metalith_core.errors import InputError
 from metalith_optics import diffraction, dipoles
 
@@ -17,6 +17,14 @@ def to_peak(values: np.ndarray) -> np.ndarray:
     """Each (y, x) array over its largest magnitude; one of zeros stays so."""
     peak = np.abs(values).max(axis=(-2, -1), keepdims=True)
     return values / np.where(peak > 0, peak, 1)
+
+
+def mismatch(given: np.ndarray, made: np.ndarray) -> np.ndarray:
+    """For each pair of (y, x) amplitudes, the share of the given one's rms contrast that the made one
+    does not explain, whatever their scales: √(1 − r²) of their correlation r, and 1 unless r is positive."""
+    a, b = (each - each.mean(axis=(-2, -1), keepdims=True) for each in (given, made))
+    ab, aa, bb = (np.einsum("...yx,...yx->...", p, q).astype(float) for p, q in ((a, b), (a, a), (b, b)))
+    return np.sqrt(1 - np.clip(ab / np.sqrt(aa * bb + 1e-12), 0, 1) ** 2)
 
 
 @dataclass(frozen=True)
@@ -36,9 +44,12 @@ class Chain:
             raise InputError(f"size is {self.size}; it must be even, from 12 to {LARGEST_SIZE}.")
 
     @classmethod
-    def from_settings(cls, settings: dict[str, Any]) -> "Chain":
-        """From the settings in a hologram model's card."""
-        return cls(**{field.name: settings[field.name] for field in fields(cls)})
+    def of(cls, card: Card) -> "Chain":
+        if card.kind != "hologram":
+            raise InputError(
+                f"This is a {card.kind} model. Choose a hologram model, such as redcnn or redcnn-rs."
+            )
+        return cls(**{field.name: card.settings[field.name] for field in fields(cls)})
 
     @property
     def axis_mm(self) -> np.ndarray:
@@ -58,10 +69,14 @@ class Chain:
         t = (flat @ self.matrix.view(np.float32)).view(np.complex64).conj()
         return to_peak(t.reshape(images.shape))
 
-    def field(self, surfaces: np.ndarray) -> np.ndarray:
-        """The Rayleigh-Sommerfeld field's amplitude, with a peak of 1."""
+    def complex_field(self, surfaces: np.ndarray) -> np.ndarray:
+        """The Rayleigh-Sommerfeld field, under a plane wave of amplitude 1."""
         flat = surfaces.reshape(-1, self.size**2).astype(np.complex64, copy=False)
-        return to_peak(np.abs(flat @ self.matrix).reshape(surfaces.shape))
+        return (flat @ self.matrix).reshape(surfaces.shape)
+
+    def field(self, surfaces: np.ndarray) -> np.ndarray:
+        """Its amplitude, with a peak of 1: what a network is given."""
+        return to_peak(np.abs(self.complex_field(surfaces)))
 
     def coupled_field(
         self, surfaces: np.ndarray, errors: dipoles.CellErrors, rng: np.random.Generator

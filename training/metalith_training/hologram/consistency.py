@@ -13,6 +13,7 @@ from metalith_optics.hologram_chain import Chain
 
 PARITIES = np.kron([[1, 1], [1, -1]], [[1, 1], [1, -1]]) / 2  # its own inverse
 SMALLEST_MODE = 5e-3  # of the strongest
+SMALLEST_CELL_MODE = 3e-2  # these carry a correction, which needs fewer digits
 
 
 def _quarters(size: int) -> np.ndarray:
@@ -21,18 +22,41 @@ def _quarters(size: int) -> np.ndarray:
     return np.stack([index[::y, ::x][:half, :half].ravel() for y in (1, -1) for x in (1, -1)])
 
 
+def _parity_blocks(chain: Chain) -> np.ndarray:
+    """H, as (parity, point, cell)."""
+    quarters = _quarters(chain.size)
+    return np.einsum("pm,imj->pij", 2 * PARITIES, chain.matrix[quarters[0]][:, quarters])
+
+
 def _blocks(chain: Chain) -> np.ndarray:
-    """(parity, real then imaginary field, image)."""
-    h, quarters = chain.matrix.astype(complex), _quarters(chain.size)
-    mirrored = (h[quarters[0]] @ h.conj())[:, quarters]
-    blocks = np.einsum("pm,imj->pij", 2 * PARITIES, mirrored)
-    return np.concatenate([blocks.real, blocks.imag], axis=1)
+    """The whole chain, as (parity, real then imaginary field, image)."""
+    h = _parity_blocks(chain)
+    whole = h @ h.conj()
+    return np.concatenate([whole.real, whole.imag], axis=1)
+
+
+def _half_blocks(chain: Chain) -> np.ndarray:
+    """v to H conj(v), on real then imaginary parts. It is symmetric, and done twice it is the chain."""
+    h = _parity_blocks(chain)
+    return np.block([[h.real, h.imag], [h.imag, -h.real]])
+
+
+def _store(module: nn.Module, **arrays: np.ndarray) -> None:
+    """With the weights, since another machine's factorisation may choose other signs and orders."""
+    for name, array in arrays.items():
+        module.register_buffer(name, torch.tensor(array, dtype=torch.float32).contiguous())
 
 
 def count_modes(chain: Chain) -> int:
     """How many modes of each parity reach the field."""
     strengths = np.linalg.svd(_blocks(chain), compute_uv=False)
     return int((strengths > SMALLEST_MODE * strengths.max()).sum(axis=1).max())
+
+
+def count_cell_modes(chain: Chain) -> int:
+    """How many real modes of each parity pass from the cells to the field."""
+    strengths = np.abs(np.linalg.eigvalsh(_half_blocks(chain)))
+    return int((strengths > SMALLEST_CELL_MODE * strengths.max()).sum(axis=1).max())
 
 
 class Consistency(nn.Module):
@@ -55,18 +79,17 @@ class Consistency(nn.Module):
         order = patches.flatten().argsort()[_quarters(chain.size).ravel()]
         self.register_buffer("order", order, persistent=False)
         self.register_buffer("restore", order.argsort(), persistent=False)
-        # Stored with the weights: another machine's SVD may choose other signs and orders.
-        for name, value in {
-            "parities": PARITIES,
-            "image_modes": image_modes[:, :modes],
-            "field_modes": field_modes[:, :, :modes],
-            "strengths": strengths,
-        }.items():
-            self.register_buffer(name, torch.tensor(value, dtype=torch.float32).contiguous())
+        _store(
+            self,
+            parities=PARITIES,
+            image_modes=image_modes[:, :modes],
+            field_modes=field_modes[:, :, :modes],
+            strengths=strengths,
+        )
         damped_inverse = torch.tensor(strengths / (strengths**2 + 2e-3), dtype=torch.float32)
         self.log_gains = nn.ParameterList(damped_inverse.log().flatten() for _ in range(steps))
 
-    def _mix(self, values: Tensor, rows: int) -> Tensor:
+    def mix(self, values: Tensor, rows: int) -> Tensor:
         """From four quarters to four parities, or back."""
         return (self.parities @ values.reshape(4, -1)).reshape(4, rows, -1)
 
@@ -76,17 +99,59 @@ class Consistency(nn.Module):
 
     def complex_field(self, image: Tensor) -> Tensor:
         """(4 quarters, real and imaginary, points, N)."""
-        weights = self.strengths * (self.image_modes @ self._mix(self.fold(image), self.points))
-        return self._mix(self.field_modes @ weights, 2 * self.points).reshape(4, 2, self.points, -1)
+        weights = self.strengths * (self.image_modes @ self.mix(self.fold(image), self.points))
+        return self.mix(self.field_modes @ weights, 2 * self.points).reshape(4, 2, self.points, -1)
 
-    def forward(self, image: Tensor, unit_field: Tensor, step: int) -> Tensor:
-        """`unit_field` is the given amplitude, folded and of norm 1."""
+    def forward(self, image: Tensor, unit_field: Tensor, step: int, distortion: Tensor | None) -> Tensor:
+        """`unit_field` is the given amplitude, folded and of norm 1; `distortion` adds to the made field."""
         made = self.complex_field(image)
+        if distortion is not None:
+            made = made + distortion
         real, imaginary = (made * made).unbind(1)
         amplitude = (real + imaginary + 1e-5).sqrt()
         wanted = unit_field * (amplitude * unit_field).reshape(4 * self.points, -1).sum(0)
         residual = made * (wanted / amplitude - 1).unsqueeze(1)  # keeps the made field's phase
-        weights = self.field_modes.transpose(1, 2) @ self._mix(residual, 2 * self.points)
+        weights = self.field_modes.transpose(1, 2) @ self.mix(residual, 2 * self.points)
         change = self.image_modes.transpose(1, 2) @ (weights * self.log_gains[step].exp().reshape(4, -1, 1))
-        rows = self._mix(change, self.points).reshape(4 * self.points, -1).index_select(0, self.restore)
-        return rows.T.reshape(-1, *image.shape[1:])
+        rows = self.mix(change, self.points).reshape(4 * self.points, -1).index_select(0, self.restore)
+        return rows.reshape(*image.shape[1:], -1).permute(3, 0, 1, 2)  # transposing first crashes TensorRT
+
+
+class Distortion(nn.Module):
+    """What real cells add to the ideal field, when their gain and phase depend on their amplitude.
+
+    The dependence is a parabola that the network reads from each field, so it can also be none.
+    """
+
+    modes: Tensor
+    strengths: Tensor
+
+    def __init__(self, chain: Chain, modes: int, width: int) -> None:
+        super().__init__()
+        strengths, vectors = np.linalg.eigh(_half_blocks(chain))
+        strongest = np.argsort(-np.abs(strengths))[:, :modes]
+        _store(
+            self,
+            modes=np.take_along_axis(vectors, strongest[:, None], 2),
+            strengths=np.take_along_axis(strengths, strongest, 1)[:, :, None] / np.abs(strengths).max(),
+        )
+        self.parabola = nn.Linear(width, 6)
+        for parameter in self.parabola.parameters():
+            nn.init.zeros_(parameter)
+
+    def _half_way(self, parities: Tensor, grid: Consistency) -> Tensor:
+        """(4 quarters, real then imaginary points, N). A real input leaves its imaginary rows out."""
+        weights = self.strengths * (self.modes[:, : parities.shape[1]].transpose(1, 2) @ parities)
+        return grid.mix(self.modes @ weights, 2 * grid.points)
+
+    def forward(self, image: Tensor, hidden: Tensor, grid: Consistency) -> Tensor:
+        """Shaped as `Consistency.complex_field`."""
+        real, imaginary = self._half_way(grid.mix(grid.fold(image.detach()), grid.points), grid).split(
+            grid.points, dim=1
+        )
+        power = real * real + imaginary * imaginary + 1e-8
+        amplitude = (power / power.reshape(4 * grid.points, -1).amax(0)).sqrt() - 0.6
+        c = self.parabola(hidden.float().mean(dim=(2, 3))).T
+        gain, turn = (c[n] + amplitude * (c[n + 1] + amplitude * c[n + 2]) for n in (0, 3))
+        cells = torch.cat([gain * real - turn * imaginary, gain * imaginary + turn * real], dim=1)
+        return self._half_way(grid.mix(cells, 2 * grid.points), grid).reshape(4, 2, grid.points, -1)

@@ -3,6 +3,8 @@
 Each takes field amplitudes (N, 1, y, x) in any scale and returns images from 0 to 1.
 """
 
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,7 +14,7 @@ from torch.nn import functional
 from metalith_core.card import Card, TensorSpec
 from metalith_core.errors import InputError
 from metalith_optics.hologram_chain import Chain
-from metalith_training.hologram.consistency import Consistency, count_modes
+from metalith_training.hologram.consistency import Consistency, Distortion, count_cell_modes, count_modes
 
 NETWORKS = ("unrolled", "redcnn", "edcnn", "cnn")
 
@@ -62,7 +64,7 @@ class Unrolled(HologramNetwork):
     """Residual blocks at half resolution. After each but the last, the guess so far goes through the
     optical chain, and the next block sees how it would have to change to make the given field."""
 
-    def __init__(self, chain: Chain, width: int, steps: int, modes: int) -> None:
+    def __init__(self, chain: Chain, width: int, steps: int, modes: int, cell_modes: int = 0) -> None:
         super().__init__()
         self.first = nn.Conv2d(4, width, 3, padding=1)
         self.place = nn.Parameter(torch.zeros(width, chain.size // 2, chain.size // 2))  # the aperture's edge
@@ -73,6 +75,7 @@ class Unrolled(HologramNetwork):
         self.reads = nn.ModuleList(nn.Conv2d(width, 4, 1) for _ in range(steps + 1))
         self.writes = nn.ModuleList(nn.Conv2d(8, width, 3, padding=1) for _ in range(steps))
         self.consistency = Consistency(chain, modes, steps)
+        self.distortion = Distortion(chain, cell_modes, width) if cell_modes else None
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         layers = nn.ModuleList([self.first, self.blocks, self.writes])
@@ -85,22 +88,22 @@ class Unrolled(HologramNetwork):
         image = 2 * patches - 0.5  # about the best threshold
         hidden = self.first(image)
         hidden = hidden + self.place.to(hidden.dtype)
-        guesses = []
+        guesses, distortion = [], None
         for step, (block, read) in enumerate(zip(self.blocks, self.reads, strict=True)):
             hidden = hidden + block(hidden)
             image = image + 0.3 * read(hidden)
             guesses.append(functional.pixel_shuffle(image, 2))
             if step < len(self.writes):
                 clamped = image.clamp(0, 1)
-                change = self._change(clamped, unit_field, step)
+                with self._in_float32(field):  # a small difference of two large fields
+                    if self.distortion and step % 2 == 0:
+                        distortion = self.distortion(clamped, hidden, self.consistency)
+                    change = self.consistency(clamped, unit_field, step, distortion)
                 hidden = hidden + self.writes[step](torch.cat([clamped, 8 * change], dim=1))
         return guesses
 
-    def _change(self, image: Tensor, unit_field: Tensor, step: int) -> Tensor:
-        if not self.training:
-            return self.consistency(image, unit_field, step)
-        with torch.autocast(image.device.type, enabled=False):  # a small difference of two large fields
-            return self.consistency(image, unit_field, step)
+    def _in_float32(self, like: Tensor) -> AbstractContextManager[object]:
+        return torch.autocast(like.device.type, enabled=False) if self.training else nullcontext()
 
 
 def hologram_card(name: str, chain: Chain, settings: dict[str, Any]) -> Card:
@@ -116,10 +119,17 @@ def hologram_card(name: str, chain: Chain, settings: dict[str, Any]) -> Card:
     )
 
 
+def for_real_cells(card: Card) -> Card:
+    """The card of the same network in the second stage, where the unrolled one gains `Distortion`."""
+    if card.network["name"] != "unrolled":
+        return card
+    return replace(card, network={"cell_modes": count_cell_modes(Chain.of(card))} | card.network)
+
+
 def build_hologram_network(card: Card) -> HologramNetwork:
     arguments = dict(card.network)
     if (name := arguments.pop("name")) not in NETWORKS:
         raise InputError(f"The card names a network {name!r} that this release lacks. Upgrade Metalith.")
     if name == "unrolled":
-        return Unrolled(Chain.from_settings(card.settings), **arguments)
+        return Unrolled(Chain.of(card), **arguments)
     return Published(name, **arguments)

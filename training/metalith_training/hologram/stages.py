@@ -1,56 +1,106 @@
 """The two stages of training: on Rayleigh-Sommerfeld fields, then on a few fields of a real kind."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 from pathlib import Path
-
-import numpy as np
-import torch
-from torch import nn
 
 from metalith_core.card import Card
 from metalith_core.files import PathLike
+from metalith_core.models import find_model
+from metalith_optics.dipoles import CellErrors
 from metalith_optics.hologram_chain import Chain
-from metalith_training.checkpoint import load_checkpoint
-from metalith_training.hologram.drawings import drawings
-from metalith_training.hologram.images import Images, load_images
+from metalith_training.hologram import fitting
+from metalith_training.hologram.controls import train_controls
+from metalith_training.hologram.data import MOST_TEST_IMAGES, coupled_split, make_pairs, read_pairs
+from metalith_training.hologram.images import load_images
 from metalith_training.hologram.networks import hologram_card
-from metalith_training.hologram.task import HologramTask, IdealFields, Pairs, mean_error
-from metalith_training.trainer import Outcome, Recipe, new_network, train
+from metalith_training.hologram.task import HologramTask, mean_error
+from metalith_training.hologram.twin import fit_twin
+from metalith_training.trainer import Outcome, new_network
 
-BATCH_SIZE = 32
-MOST_DRAWINGS = 80_000
+IDEAL, COUPLED, OWN = "rayleigh-sommerfeld", "coupled-dipole", "user"  # a card's kinds of fields
+PAIR_SHARE = 1 / 16  # of a batch; the twin makes the rest
 
 
-def recipe(steps: int, seed: int, learning_rate: float = 5e-3) -> Recipe:
-    fast_on_cpu = not torch.cuda.is_available() and torch.cpu._is_avx512_bf16_supported()
-    return Recipe(
-        steps,
-        BATCH_SIZE,
-        learning_rate,
-        "muon",
-        weight_decay=0.02,
-        clip_norm=1.0,
-        precision="bfloat16" if fast_on_cpu else "auto",
-        seed=seed,
+def pretrain(
+    output: PathLike,
+    chain: Chain,
+    steps: int,
+    *,
+    network: str = "unrolled",
+    images: PathLike | None = None,
+    seed: int = 0,
+    minutes: float | None = None,
+    command: str = "",
+) -> Outcome:
+    """Trains on ideal fields into `output`, or goes on with the run that is there."""
+    card = hologram_card(network, chain, asdict(chain) | {"fields": IDEAL})
+    pictures = load_images(images, chain.size)
+    task = fitting.ideal_task(chain, pictures, steps, seed)
+    test = make_pairs(chain, pictures.test[:MOST_TEST_IMAGES], None)
+    untrained = new_network(card, seed).eval()
+    start = mean_error(untrained, test)
+    outcome = fitting.fit(untrained, card, task, Path(output), steps, seed, fitting.FIRST_RATE, minutes)
+    if outcome.main_process:
+        training = {"command": command, "images": images and str(images)}
+        fitting.score(Path(output), task.validation, test, training, {"at_start": start})
+    return outcome
+
+
+def transfer(
+    output: PathLike,
+    model: PathLike | None,
+    steps: int,
+    *,
+    pairs: PathLike | None = None,
+    errors: CellErrors = CellErrors(),  # noqa: B008 (frozen)
+    fields: int = 500,
+    images: PathLike | None = None,
+    controls: int = 0,
+    seed: int = 0,
+    minutes: float | None = None,
+    command: str = "",
+) -> Outcome:
+    """Adapts `model` to the user's `pairs`, or else to so many `fields` of the coupled-dipole model.
+
+    A twin fitted to the pairs makes further fields from `images`. With `controls`, the published
+    networks are then trained for that many steps, and their errors go into the card.
+    """
+    start = find_model(model, "redcnn-rs")
+    first = Card.read(start)
+    chain, folder = Chain.of(first), Path(output)
+    images = images or first.training.get("images")
+    pictures = load_images(images, chain.size)
+    if pairs is None:
+        split, kind = (
+            coupled_split(chain, pictures, errors, fields, seed),
+            {"fields": COUPLED, "cell_errors": asdict(errors)},
+        )
+    else:
+        split, kind = read_pairs(pairs, chain), {"fields": OWN}
+    network, card = fitting.second_stage(start, asdict(chain) | kind, seed)
+    pretraining = first.test_error.get("pretraining") or first.test_error
+    recorded = {
+        "at_start": mean_error(network, split.test),
+        "pretraining": {name: pretraining.get(name) for name in ("at_start", "mae")},
+    }
+    task = HologramTask(
+        split.validation,
+        images=fitting.pool(pictures, steps, seed),
+        make_fields=fit_twin(chain, split.training),
+        pairs=split.training,
+        pair_share=PAIR_SHARE,
     )
-
-
-def with_drawings(images: np.ndarray, count: int, seed: tuple[int, int]) -> np.ndarray:
-    """`count` of the images, repeated or thinned evenly, and as many random drawings."""
-    chosen = images[np.arange(count) * len(images) // count]
-    return np.concatenate([chosen, drawings(count, images.shape[-1], np.random.default_rng(seed))])
-
-
-def pool(images: np.ndarray, steps: int, seed: int) -> np.ndarray:
-    return with_drawings(images, min(steps * BATCH_SIZE // 2, max(MOST_DRAWINGS, len(images))), (seed, 0))
-
-
-def ideal_pairs(chain: Chain, images: np.ndarray) -> Pairs:
-    return Pairs(chain.field(chain.surface(images)), images)
-
-
-def ideal_task(chain: Chain, images: Images, steps: int, seed: int) -> HologramTask:
-    validation = ideal_pairs(
-        chain, with_drawings(images.validation, min(len(images.validation), 500), (seed, 1))
-    )
-    return HologramTask(validation, images=pool(images.training, steps, seed), make_fields=IdealFields(chain))
+    task.fingerprint += f", from the weights {first.weights_sha256[:16]}"
+    outcome = fitting.fit(network, card, task, folder, steps, seed, fitting.TRANSFER_RATE, minutes)
+    if outcome.finished and controls:
+        recorded |= train_controls(folder / "controls", start, card, pictures, split, controls, seed)
+    if outcome.main_process:
+        training = {
+            "command": command,
+            "first_stage": first.training.get("command"),
+            "images": images and str(images),
+            "pairs": pairs and str(pairs),
+        }
+        training["fields"] = len(split.training) + len(split.validation)
+        fitting.score(folder, split.validation, split.test, training, recorded)
+    return outcome

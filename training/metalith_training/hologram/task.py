@@ -93,9 +93,10 @@ class HologramTask:
         self.validation, self.make_fields = validation, make_fields
         self.pair_share = pair_share if pairs else 0
         self.size = len(images) or len(pairs)
-        # Fields are left out where they are computed: their last digits differ between machines.
+        # Rounded, since the last digits of what is computed differ between machines.
+        brightness = pairs.fields.mean(axis=(1, 2)).round(2)
         self.fingerprint = fingerprint(
-            np.rint(255 * images[:: len(images) // 997 + 1]), pairs.images, validation.images
+            np.rint(255 * images[:: len(images) // 997 + 1]), pairs.images, brightness, validation.images
         )
         self.tensors = [torch.from_numpy(array)[:, None] for array in (images, pairs.fields, pairs.images)]
 

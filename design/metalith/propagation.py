@@ -1,0 +1,52 @@
+"""Moving a field to another plane: the work behind `metalith propagate`."""
+
+import math
+
+import numpy as np
+
+from metalith_core.errors import InputError
+from metalith_core.fields import Field, choose_frequency
+from metalith_core.files import PathLike
+from metalith_optics import diffraction
+from metalith_optics.resampling import resample
+
+MOST_SIDE = 2048
+MOST_POINTS = 2**27
+PIECE_POINTS = 2**20
+
+
+def _even(axis: np.ndarray) -> np.ndarray:
+    """The axis itself if its steps are equal but for rounding; else one as fine as its usual step."""
+    even = np.linspace(axis[0], axis[-1], len(axis))
+    if np.abs(even - axis).max() < 0.01 * (even[1] - even[0]):
+        return axis
+    steps = round(np.ptp(axis) / np.median(np.diff(axis)))
+    return np.linspace(axis[0], axis[-1], min(max(steps + 1, len(axis)), MOST_SIDE))
+
+
+def propagate_field(
+    field: Field, distance_mm: float, frequency_ghz: float | None = None, source: PathLike = "the field"
+) -> Field:
+    """The field `distance_mm` further along +z, or back if negative. Beyond its edges it counts as zero."""
+    if field.frequency_ghz is not None:
+        frequency_ghz = choose_frequency(np.array(field.frequency_ghz), frequency_ghz, source)
+    if frequency_ghz is None:
+        raise InputError(f"{source}: states no frequency. Give it with --frequency-ghz.")
+    if not math.isfinite(distance_mm):
+        raise InputError(f"--distance-mm is {distance_mm}; it must be a finite number.")
+    x, y = _even(field.x_mm), _even(field.y_mm)
+    count = field.field[..., 0, 0].size
+    if max(len(x), len(y)) > MOST_SIDE or count * len(x) * len(y) > MOST_POINTS:
+        raise InputError(
+            f"{source}: has shape {field.field.shape}. "
+            f"The limit is {MOST_SIDE:,} points a side and {MOST_POINTS:,} in all."
+        )
+    values = resample(field, x, y)
+    pitch = (np.ptp(x) / (len(x) - 1), np.ptp(y) / (len(y) - 1))
+    pieces = np.array_split(
+        values.reshape(count, len(y), len(x)), min(count, math.ceil(values.size / PIECE_POINTS))
+    )
+    moved = [
+        diffraction.propagate(piece, pitch, frequency_ghz / 1000, distance_mm).copy() for piece in pieces
+    ]
+    return Field(x, y, np.concatenate(moved).reshape(values.shape), frequency_ghz)

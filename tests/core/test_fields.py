@@ -1,0 +1,148 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from metalith_core.errors import InputError
+from metalith_core.fields import Field, read_field
+
+X, Y = np.array([-6.0, -1.5, 3.0, 7.5]), np.array([-2.5, 0.0, 2.5])
+OURS = (1 + X / 10 + Y[:, None] / 4) * np.exp(0.3j * X + 0.1j * Y[:, None])
+POINTS = [(x, y, np.conj(OURS[j, i])) for j, y in enumerate(Y) for i, x in enumerate(X)]  # exp(+jωt)
+
+
+def table(tmp_path, header, row, points=POINTS):
+    path = tmp_path / "field.txt"
+    path.write_bytes((header + "\n" + "".join(row(*point) + "\n" for point in points)).encode())
+    return path
+
+
+def plain(x, y, e):
+    return f"{x},{y},{e.real},{e.imag}"
+
+
+FORMS = {
+    "cst": (
+        "   x [mm]   y [mm]   z [mm]  ExRe [V/m]  ExIm [V/m]  EyRe [V/m]  EyIm [V/m]  EzRe [V/m]  EzIm "
+        "[V/m]\n" + "-" * 99,
+        lambda x, y, e: f"  {x}  {y}  50  0.01  0  {e.real}  {e.imag}  9  9",
+    ),
+    "cst, real parts first, in metres": (
+        "x [m] y [m] z [m] ExRe [V/m] EyRe [V/m] EzRe [V/m] ExIm [V/m] EyIm [V/m] EzIm [V/m]\r\n-----\r",
+        lambda x, y, e: f"{x / 1e3} {y / 1e3} 0.05 {e.real} 0 0 {e.imag} 0 0\r",
+    ),
+    "a spreadsheet with decimal commas": (
+        "\ufeffScan of sample 3;;;\n;;;\nX (µm);Y (µm);Real;Imag",
+        lambda x, y, e: f"{x * 1e3};{y * 1e3};{e.real};{e.imag}".replace(".", ",") + "\n;;;",
+    ),
+    "decibels and degrees": (
+        "y_mm\tx_mm\tS21 (dB)\tS21 phase [deg]\tnote",
+        lambda x, y, e: f"{y}\t{x}\t{20 * np.log10(abs(e))}\t{np.angle(e, deg=True)}\tok",
+    ),
+    "numpy's savetxt": ("# x y amplitude phase_rad", lambda x, y, e: f"{x} {y} {abs(e)} {np.angle(e)}"),
+    "a column of frequencies": (
+        '"x","y","freq [MHz]","re","im"',
+        lambda x, y, e: f'{x},{y},14000,1,1\n"{x}",{y},15000,{e.real},{e.imag}',
+    ),
+    "a pair of columns for each frequency": (
+        "Points (x): 4\nFrequency, X, Y, Z, 14000000000.0, 14000000000.0, 15000000000.0, 15000000000.0",
+        lambda x, y, e: f"Point 1 , {x}, {y}, 0.0, 1, 1, {e.real}, {e.imag}",
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_field_in_our_convention(tmp_path, form):
+    field = read_field(table(tmp_path, *FORMS[form]), 15)
+    np.testing.assert_allclose(field.field, OURS)
+    np.testing.assert_allclose(np.r_[field.x_mm, field.y_mm], np.r_[X, Y])
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(st.permutations(POINTS), st.sampled_from([0, 0.05]), st.integers(0, 99))
+def test_points_come_in_any_order_and_may_scatter(tmp_path_factory, points, scatter, seed):
+    rng = np.random.default_rng(seed)
+    points = [
+        (x + rng.uniform(-scatter, scatter), y + rng.uniform(-scatter, scatter), e) for x, y, e in points
+    ]
+    field = read_field(table(tmp_path_factory.mktemp("scan"), "x,y,re,im", plain, points))
+    np.testing.assert_allclose(field.field, OURS)
+    np.testing.assert_allclose(field.x_mm, X, atol=0.05)
+
+
+def test_a_plane_and_a_component_can_be_chosen(tmp_path):
+    header = "x [mm] y [mm] z [mm] ExRe [V/m] ExIm [V/m] EyRe [V/m] EyIm [V/m]"
+    path = table(tmp_path, header, lambda x, y, e: f"{x} {y} 0 1 1 9 9\n{x} {y} 50 {e.real} {e.imag} 9 9")
+    np.testing.assert_allclose(read_field(path, component="Ex", z_mm=50).field, OURS)
+    for z_mm in (None, 20):
+        with pytest.raises(InputError, match="z = 0, 50 mm"):
+            read_field(path, z_mm=z_mm)
+    with pytest.raises(InputError, match="holds Ex, Ey"):
+        read_field(path, component="Hz", z_mm=50)
+
+
+@pytest.mark.parametrize(
+    ("header", "points", "message"),
+    [
+        ("x,y,re,im", POINTS[:-1], "no point at x = 7.5, y = 2.5"),
+        ("x,y,re,im", [*POINTS, POINTS[1]], "lines 3 and 14"),
+        ("x,y,re,im", [*POINTS[:5], (3.0, 0.0, np.nan), *POINTS[6:]], "line 7: re is 'nan'"),
+        ("x,y,re,im", [*POINTS[:5], (3.0, "n/a", 1), *POINTS[6:]], "line 7: y is 'n/a'"),
+        ("x,y,re,im", POINTS[:4], "4 × 1 points"),
+        ("x,y,re,im", [], "no table of points"),
+        ("a,b,c,d", POINTS, "no table of points"),
+        ("x [pixels],y,re,im", POINTS, "no known unit"),
+        ("x,y,amplitude,phase", POINTS, "deg"),
+        ("x,y,amplitude,note", POINTS, "not a complex field"),
+        ("x,y,re", POINTS, "4 values under 3"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_place(tmp_path, header, points, message):
+    with pytest.raises(InputError, match=message):
+        read_field(table(tmp_path, header, plain, points), need_phase=True)
+
+
+def test_a_missing_frequency_is_refused(tmp_path):
+    path = table(tmp_path, *FORMS["a pair of columns for each frequency"])
+    with pytest.raises(InputError, match=r"not 16 GHz\. The nearest is 15"):
+        read_field(path, 16)
+    with pytest.raises(InputError, match="--frequency-ghz"):
+        read_field(path)
+
+
+def test_our_own_file_comes_back_as_written_with_its_axes_rising(tmp_path):
+    Field(X, Y[::-1], OURS[::-1], 15.0).write(tmp_path / "f.npz")
+    field = read_field(tmp_path / "f.npz")
+    assert (field.field == OURS).all() and (field.y_mm == Y).all() and field.frequency_ghz == 15
+    with pytest.raises(InputError, match="at 15 GHz, but 10 GHz"):
+        read_field(tmp_path / "f.npz", 10)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"field": OURS.T}, "x_mm is"),
+        ({"field": OURS * np.nan}, r"index \(0, 0\)"),
+        ({"field": np.array([{}])}, "plain arrays"),
+        ({"x_mm": X * 0}, "rise or fall"),
+        ({"frequency_ghz": [1, 2]}, "one number"),
+        ({"format_version": 2}, "Upgrade"),
+    ],
+)
+def test_a_bad_npz_is_refused(tmp_path, change, message):
+    np.savez(tmp_path / "f.npz", **{"x_mm": X, "y_mm": Y, "field": OURS} | change)
+    with pytest.raises(InputError, match=message):
+        read_field(tmp_path / "f.npz")
+
+
+def test_npy_needs_a_pitch_and_is_never_unpickled(tmp_path):
+    np.save(path := tmp_path / "f.npy", OURS)
+    assert read_field(path, pitch_mm=2).x_mm.tolist() == [-3, -1, 1, 3]
+    with pytest.raises(InputError, match="--pitch-mm"):
+        read_field(path)
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(InputError, match="not a whole"):
+        read_field(path, pitch_mm=2)
+    np.save(path, np.array([{}]))
+    with pytest.raises(InputError, match="plain numbers"):
+        read_field(path, pitch_mm=2)

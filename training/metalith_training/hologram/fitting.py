@@ -1,0 +1,84 @@
+"""One run of the trainer on a hologram network, and what goes into the card after it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from metalith_core.card import Card
+from metalith_optics.hologram_chain import Chain, mismatch
+from metalith_training.checkpoint import load_checkpoint
+from metalith_training.hologram.data import POOL, VALIDATION, make_pairs, with_drawings
+from metalith_training.hologram.images import Images
+from metalith_training.hologram.networks import for_real_cells
+from metalith_training.hologram.task import HologramTask, IdealFields, Pairs, mean_error, predict
+from metalith_training.trainer import Outcome, Recipe, new_network, train
+
+BATCH_SIZE = 32
+MOST_DRAWINGS = 80_000
+FIRST_RATE, TRANSFER_RATE = 5e-3, 3e-3
+
+
+def pool(images: Images, steps: int, seed: int) -> np.ndarray:
+    count = min(max(steps, 1) * BATCH_SIZE // 2, max(MOST_DRAWINGS, len(images.training)))
+    return with_drawings(images.training, count, (seed, POOL))
+
+
+def ideal_task(chain: Chain, images: Images, steps: int, seed: int) -> HologramTask:
+    validation = with_drawings(images.validation, min(len(images.validation), 500), (seed, VALIDATION))
+    return HologramTask(
+        make_pairs(chain, validation, None), images=pool(images, steps, seed), make_fields=IdealFields(chain)
+    )
+
+
+def second_stage(folder: Path, settings: dict[str, Any], seed: int) -> tuple[nn.Module, Card]:
+    """The model in `folder`, ready for a transfer. The layers that it gains start with no effect."""
+    start, card = load_checkpoint(folder)
+    card = for_real_cells(replace(card, settings=settings, test_error={}, training={}))
+    network = new_network(card, seed)
+    network.load_state_dict(start.state_dict(), strict=False)
+    return network.eval(), card
+
+
+def fit(
+    network: nn.Module,
+    card: Card,
+    task: HologramTask,
+    folder: Path,
+    steps: int,
+    seed: int,
+    rate: float,
+    minutes: float | None,
+) -> Outcome:
+    fast_on_cpu = not torch.cuda.is_available() and torch.cpu._is_avx512_bf16_supported()
+    recipe = Recipe(
+        steps,
+        BATCH_SIZE,
+        rate,
+        "muon",
+        weight_decay=0.02,
+        clip_norm=1.0,
+        precision="bfloat16" if fast_on_cpu else "auto",
+        seed=seed,
+    )
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return train(network, card, task, recipe, folder, minutes=minutes)
+
+
+def score(
+    folder: Path, validation: Pairs, test: Pairs, training: dict[str, Any], recorded: dict[str, Any]
+) -> None:
+    """Puts the test error into the card, and the mismatch beyond which an answer is not to be trusted."""
+    network, card = load_checkpoint(folder)
+    chain = Chain.of(card)
+    usual = mismatch(validation.fields, chain.field(chain.surface(predict(network, validation.fields))))
+    # A high quantile rather than the worst, which one bad scan would set. Ideal fields match so closely
+    # that their limit would flag a little noise, which does no harm.
+    limit = float(np.clip(1.4 * np.quantile(usual, 0.95), 0.1, 0.6))
+    test_error = {"mae": mean_error(network, test), "images": len(test), "mismatch_limit": round(limit, 3)}
+    replace(
+        card, test_error=card.test_error | test_error | recorded, training=card.training | training
+    ).write(folder)
