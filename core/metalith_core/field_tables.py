@@ -60,12 +60,13 @@ def _find_table(path: Path) -> _Table:
         raise InputError(f"{path}: is over {MOST_TABLE_BYTES >> 30} GiB. Export one plane alone.")
     lines = read_text(path).split("\n")
     header: list[Column] = []
-    delimiter, x = None, 0
+    delimiter = None
     for start, line in enumerate(lines[:MOST_HEADER_LINES]):
         if len(line) > 100_000:
             break
         cells = split(line, delimiter)
-        if header and x < len(cells) and as_number(cells[x]) is not None:
+        places = [cell for cell, column in zip(cells, header, strict=False) if column.role in ("x", "y")]
+        if any(as_number(cell) is not None for cell in places):
             kept = [n for n in range(start, len(lines)) if lines[n].lstrip(' \t,;"')[:1] not in "#%"]
             if any(cells[len(header) :]):
                 raise InputError(
@@ -73,12 +74,12 @@ def _find_table(path: Path) -> _Table:
                     "Name every column."
                 )
             return _Table(path, header, delimiter, [lines[n] for n in kept], np.array(kept) + 1)
-        named = {column.role: column.index for column in reversed(columns_of(line))}
-        if {"x", "y"} <= named.keys() and named.keys() & _PARTS:
-            header, delimiter, x = columns_of(line), delimiter_of(line), named["x"]
+        roles = {column.role for column in columns_of(line)}
+        if roles >= {"x", "y"} and roles.intersection(_PARTS):
+            header, delimiter = columns_of(line), delimiter_of(line)
     raise InputError(
         f"{path}: found no table of points. It needs a header such as 'x [mm], y [mm], re, im' or CST's "
-        "'x [mm] y [mm] z [mm] ExRe [V/m] ExIm [V/m]', and a line for each point."
+        "'x [mm] y [mm] z [mm] ExRe [V/m] ExIm [V/m]', and a line of plain numbers for each point."
     )
 
 

@@ -19,13 +19,14 @@ def _panels(result: Retrieval, row: int) -> Figure:
     )
     # A fixed layout and few ticks: laying out the figure would otherwise take most of the command's time.
     figure, axes = new_figure(1, len(panels), (10.5, 2.9))
-    figure.set_layout_engine("none")
+    figure.set_layout_engine(None)
     figure.subplots_adjust(0.065, 0.25, 0.98, 0.92, 0.14)
     ticks = [round(-0.75 * half, 1), 0, round(0.75 * half, 1)]
     for plot, (title, values, colours, low, high) in zip(axes[0], panels, strict=True):
         shown = plot.imshow(values, colours, origin="lower", extent=(-half, half) * 2, vmin=low, vmax=high)
         plot.set(title=title, xlabel="x (mm)", xticks=ticks, yticks=[])
-        bar = figure.add_axes((plot.get_position().x0, 0.08, plot.get_position().width, 0.03))
+        box = plot.get_position()
+        bar = figure.add_axes((box.x0 + 0.1 * box.width, 0.08, 0.8 * box.width, 0.03))
         figure.colorbar(shown, bar, orientation="horizontal", ticks=[low, high], format="%g")
     axes[0, 0].set(ylabel="y (mm)", yticks=ticks)
     return figure

@@ -75,7 +75,7 @@ def drawings(count: int, size: int, rng: np.random.Generator) -> np.ndarray:
     while len(depth) < count:  # some come out blank
         more = rng.permutation(np.concatenate([kind(min(count, 3000) // 5 + 1, size, rng) for kind in KINDS]))
         depth = np.concatenate([depth, more[(more > 0.5).sum(axis=(1, 2)) >= 4]])[:count]
-    edge = rng.choice(np.float32([1e-3, 1, 1.6]), (count, 1, 1), p=[0.35, 0.57, 0.08])
+    edge = rng.choice(np.array([1e-3, 1, 1.6], np.float32), (count, 1, 1), p=[0.35, 0.57, 0.08])
     shade = 1 / (1 + np.exp(-np.clip(_hills(count, size, rng), -9, 9))) * 0.65 + 0.35
     shade = np.where(_uniform(rng, 0, 1, count) < 0.06, shade, 1)
     return to_peak(np.clip(depth / edge + 0.5, 0, 1) * shade).astype(np.float32)

@@ -40,8 +40,8 @@ def examples(sets: dict[str, Pairs], guesses: dict[str, np.ndarray]) -> Figure:
 
 def learning_curve(history: list[Record]) -> Figure:
     figure, axes = new_figure()
-    axes[0, 0].semilogy(
+    axes[0, 0].plot(
         [record.step for record in history], [100 * record.validation_error for record in history]
     )
-    axes[0, 0].set(xlabel="step", ylabel="validation error (%)")
+    axes[0, 0].set(xlabel="step", ylabel="validation error (%)", ylim=(0, None))
     return figure

@@ -1,0 +1,113 @@
+"""The shipped hologram model, served, beside the published network in eager PyTorch; then the commands.
+
+    python benchmarks/holograms.py [--fields 2048] [--large 100000]
+
+The published network has untrained weights, which cost the same time as trained ones. It gets every
+core, and the fastest of its batch sizes and memory layouts.
+"""
+
+import argparse
+import itertools
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from metalith_client import connect
+from metalith_core.fields import Field
+from metalith_core.sessions import usable_cores
+from metalith_optics.hologram_chain import Chain
+from metalith_serving import running
+from metalith_training.hologram.drawings import drawings
+from metalith_training.hologram.networks import build_hologram_network, hologram_card
+
+CHAIN = Chain()
+
+
+def seconds(work, *arguments):
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
+def eager(layout, batch):
+    network = build_hologram_network(hologram_card("redcnn", CHAIN, asdict(CHAIN)))
+    network.eval().to(memory_format=layout)
+
+    @torch.inference_mode()
+    def run(fields):
+        return torch.cat([network(part) for part in torch.from_numpy(fields)[:, None].split(batch)]).numpy()
+
+    return run
+
+
+def fastest_eager(layout, fields):
+    runs = [eager(layout, batch) for batch in (8, 16, 32, 64, 128)]
+    return min(runs, key=lambda run: min(seconds(run, fields[:256]) for _ in range(2)))
+
+
+def networks(fields):
+    torch.set_num_threads(usable_cores())
+    with (
+        running() as server,
+        connect(server.address) as served,
+        connect(server.address, model="redcnn-rs") as served_rs,
+        connect() as local,
+    ):
+        ways = {
+            "Published, eager PyTorch, channels last": fastest_eager(torch.channels_last, fields),
+            "Published, eager PyTorch, default layout": fastest_eager(torch.contiguous_format, fields),
+            "`redcnn` through Triton": served.holograms,
+            "`redcnn-rs` through Triton": served_rs.holograms,
+            "`redcnn` in process": local.holograms,
+        }
+        times = {name: [] for name in ways}
+        for _, (name, way) in itertools.product(range(6), ways.items()):  # in turn, so noise meets all alike
+            times[name].append(seconds(way, fields))
+        rates = {name: len(fields) / statistics.median(each[1:]) for name, each in times.items()}
+        peer = max(rate for name, rate in rates.items() if name.startswith("Published"))
+        print("| Way | Fields a second | Over the faster eager | One field (ms) |\n|---|---|---|---|")
+        for name, way in ways.items():
+            one = statistics.median(seconds(way, fields[:1]) for _ in range(50))
+            print(f"| {name} | {rates[name]:,.0f} | {rates[name] / peer:.2f} | {1e3 * one:.2f} |")
+
+
+def commands(fields, large, folder):
+    def row(label, *arguments):
+        command = [sys.executable, "-m", "metalith", *map(str, arguments), "--overwrite"]
+        print(
+            f"| {label} | {seconds(partial(subprocess.run, command, check=True, capture_output=True)):.2f} |"
+        )
+
+    print("\n| Command | Seconds |\n|---|---|")
+    for count in (1, 1000, large):
+        np.save(folder / "fields.npy", np.resize(fields, (count, *fields.shape[1:])))
+        row(f"`hologram`, {count:,} of 28 × 28", "hologram", folder / "fields.npy", "-o", folder / "out")
+    move = ["--frequency-ghz", 15, "--distance-mm", 50, "-o", folder / "moved.npz"]
+    for side in (25, 1000):
+        axis, values = np.arange(side) * 2.0, np.random.default_rng(0).random((side**2, 6))
+        Field(axis, axis, values[:, 0].reshape(side, side) + 0j, 15).write(folder / "field.npz")
+        row(f"`propagate`, .npz of {side} × {side}", "propagate", folder / "field.npz", *move)
+        header = "x [mm] y [mm] " + " ".join(f"E{c}{part} [V/m]" for c in "xyz" for part in ("Re", "Im"))
+        table = np.c_[np.tile(axis, side), np.repeat(axis, side), values]
+        np.savetxt(folder / "field.txt", table, "%.7g", header=header, comments="")
+        row(f"`propagate`, CST table of {side} × {side}", "propagate", folder / "field.txt", *move)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--fields", type=int, default=2048)
+    parser.add_argument("--large", type=int, default=100_000, help="0 leaves the commands out")
+    options = parser.parse_args()
+    fields = CHAIN.field(CHAIN.surface(drawings(options.fields, CHAIN.size, np.random.default_rng(0))))
+    networks(fields)
+    if options.large:
+        with tempfile.TemporaryDirectory() as folder:
+            commands(fields, options.large, Path(folder))
