@@ -1,6 +1,6 @@
 """Memory of a Triton and its client under a steady mixed load, with a new version every two minutes.
 
-python benchmarks/serving_soak.py [--minutes 10] [--busy 0.1]
+python benchmarks/serving_soak.py [--minutes 10] [--busy 0.3]
 """
 
 import argparse
@@ -32,7 +32,7 @@ def megabytes(processes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, default=10)
-    parser.add_argument("--busy", type=float, default=0.1, help="the share of the time with a call under way")
+    parser.add_argument("--busy", type=float, default=0.3, help="the share of the time with a call under way")
     arguments, rng, me = parser.parse_args(), np.random.default_rng(0), psutil.Process()
     with tempfile.TemporaryDirectory() as scratch:
         repository = shutil.copytree(shipped_repository(), Path(scratch) / "models")
@@ -55,7 +55,9 @@ def main():
                     lasting.holograms(fields[: 1 + count // 64])
                     with connect(server.address) as passing:
                         assert np.abs(passing.spectra(cells[:count], [1.0]).t - expected[:count]).max() < 1e-4
-                    calls += 3
+                    for row in range(40):
+                        lasting.spectra(cells[row : row + 1])
+                    calls += 43
                     time.sleep((time.monotonic() - start) * (1 / arguments.busy - 1))
                 used = (
                     f"{megabytes(me.children(recursive=True)):.0f} | {megabytes([me]):.0f} | {me.num_fds()}"

@@ -34,6 +34,8 @@ def spectrum_file(
     if solver and server:
         raise InputError("The solver runs on this machine. Give --solver or --server, not both.")
     check_spectra_suffix(output)
+    if output.is_dir():
+        raise InputError(f"{output} is a folder. Give a file's name.")
     if output.exists() and table.exists() and output.samefile(table):
         raise InputError(f"{output} is the table of cells. Choose another name for the spectra.")
     refuse_existing(output, overwrite)
