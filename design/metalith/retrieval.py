@@ -11,14 +11,14 @@ from metalith_core.errors import InputError
 from metalith_core.fields import Field, choose_frequency, read_field
 from metalith_core.files import PathLike, whole_folder, write_json
 from metalith_core.pictures import write_picture
-from metalith_optics.hologram_chain import Chain, mismatch, to_peak
+from metalith_optics.hologram_chain import Chain
 from metalith_optics.resampling import amplitudes_on_grid
 
 MOST_FIELDS = 250_000
 MOST_CSV_FIELDS = 1000  # 784,000 rows, which a spreadsheet still opens
 MOST_PICTURED = 100
 PIECE = 512
-UNCALIBRATED_LIMIT = 0.1  # for a card that its training left no limit in
+UNCALIBRATED_LIMIT = 0.05  # for a card that its training left no limit in
 
 
 @dataclass(frozen=True)
@@ -109,9 +109,10 @@ def retrieve(
     pieces = [slice(start, start + PIECE) for start in range(0, len(given), PIECE)]
     # The next piece is on its way through the model while this one goes through the optics.
     for rows, piece in zip(pieces, models.stream_holograms(given[rows] for rows in pieces), strict=True):
-        images[rows], surfaces[rows] = piece, chain.surface(piece)
-        remade[rows] = chain.complex_field(surfaces[rows])
-        errors[rows] = mismatch(given[rows], to_peak(np.abs(remade[rows])))
+        images[rows] = piece
+        surfaces[rows], remade[rows], errors[rows] = chain.remake(
+            given[rows], piece, card.settings.get("cell_response")
+        )
     return Retrieval(
         card, given, images, surfaces, remade, errors, field.field.ndim == 2, field.frequency_ghz is not None
     )

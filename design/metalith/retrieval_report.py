@@ -52,9 +52,8 @@ def retrieval_report(result: Retrieval, name: str) -> Report:
         report.figure(figure, "The red line is the limit.")
     report.text(
         "The mismatch is the share of the given field's rms contrast that the re-made field does not "
-        "explain. "
-        "The re-made field is that of ideal cells, so a real surface's errors count toward it; "
-        "the model's limit allows for those it was trained on."
+        "explain. The figure shows the field of ideal cells. A transferred model also tries cells with the "
+        "errors that it learned, and the better match counts."
     )
     rows = [
         ("Frequency", f"{chain.frequency_ghz:g} GHz"),

@@ -85,3 +85,21 @@ class Chain:
         ka = 2 * np.pi * self.pitch_mm * self.frequency_ghz / 1000 / diffraction.C_MM_THZ
         parts = np.array_split(surfaces, math.ceil(len(surfaces) / 256))
         return np.concatenate([self.field(dipoles.couple(*errors.apply(part, rng), ka)) for part in parts])
+
+    def remake(
+        self, given: np.ndarray, images: np.ndarray, cell_response: list[list[float]] | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The surfaces of `images`, their complex fields, and their mismatch with the `given` amplitudes.
+
+        `cell_response` is what real cells transmit, as [real, imaginary] at even steps of the wanted
+        amplitude from 0 to 1. The mismatch is that of ideal cells or of these, whichever is less.
+        """
+        surfaces = self.surface(images)
+        made = self.complex_field(surfaces)
+        errors = mismatch(given, to_peak(np.abs(made)))
+        if cell_response:
+            steps = (np.arange(1024) + 0.5) / 1024  # a table is much faster than interpolating each cell
+            sent = np.interp(steps, np.linspace(0, 1, len(cell_response)), np.dot(cell_response, [1, 1j]))
+            gain = (sent / steps).astype(np.complex64)[(np.abs(surfaces) * 1023.9).astype(np.intp)]
+            errors = np.minimum(errors, mismatch(given, self.field(gain * surfaces)))
+        return surfaces, made, errors

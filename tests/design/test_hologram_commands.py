@@ -92,6 +92,14 @@ def test_fields_that_no_such_surface_makes_are_not_trusted(tmp_path, monkeypatch
     assert run("hologram", tmp_path / "field.npy", "-o", out, "--overwrite", "--strict").exit_code == 1
 
 
+@pytest.mark.parametrize("model", ["redcnn", "redcnn-rs"])
+def test_most_fields_from_the_wrong_plane_or_frequency_are_not_trusted(model):
+    with connect(model=model) as models:
+        for wrong in (Chain(distance_mm=100), Chain(frequency_ghz=10)):
+            field = Field(CHAIN.axis_mm, CHAIN.axis_mm, wrong.field(CHAIN.surface(LETTERS)), None)
+            assert len(retrieval.retrieve(models, field).untrusted) > len(LETTERS) / 2
+
+
 def test_a_cst_export_on_its_own_grid_gives_the_image(tmp_path):
     x, y = (
         axis.ravel() for axis in np.meshgrid(np.arange(-90, 91, 4.0), np.arange(-90, 91, 5.0), indexing="ij")

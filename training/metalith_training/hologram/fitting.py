@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from metalith_core.card import Card
-from metalith_optics.hologram_chain import Chain, mismatch
+from metalith_optics.hologram_chain import Chain
 from metalith_training.checkpoint import load_checkpoint
 from metalith_training.hologram.data import POOL, VALIDATION, make_pairs, with_drawings
 from metalith_training.hologram.images import Images
@@ -69,16 +69,24 @@ def fit(
 
 
 def score(
-    folder: Path, validation: Pairs, test: Pairs, training: dict[str, Any], recorded: dict[str, Any]
+    folder: Path,
+    validation: Pairs,
+    test: Pairs,
+    training: dict[str, Any],
+    recorded: dict[str, Any],
+    cell_response: list[list[float]] | None = None,
 ) -> None:
     """Puts the test error into the card, and the mismatch beyond which an answer is not to be trusted."""
     network, card = load_checkpoint(folder)
-    chain = Chain.of(card)
-    usual = mismatch(validation.fields, chain.field(chain.surface(predict(network, validation.fields))))
+    *_, usual = Chain.of(card).remake(validation.fields, predict(network, validation.fields), cell_response)
     # A high quantile rather than the worst, which one bad scan would set. Ideal fields match so closely
     # that their limit would flag a little noise, which does no harm.
-    limit = float(np.clip(1.4 * np.quantile(usual, 0.95), 0.1, 0.6))
+    limit = float(np.clip(1.3 * np.quantile(usual, 0.95), 0.05, 0.6))
     test_error = {"mae": mean_error(network, test), "images": len(test), "mismatch_limit": round(limit, 3)}
+    settings = card.settings | ({"cell_response": cell_response} if cell_response else {})
     replace(
-        card, test_error=card.test_error | test_error | recorded, training=card.training | training
+        card,
+        settings=settings,
+        test_error=card.test_error | test_error | recorded,
+        training=card.training | training,
     ).write(folder)

@@ -83,10 +83,11 @@ def transfer(
         "at_start": mean_error(network, split.test),
         "pretraining": {name: pretraining.get(name) for name in ("at_start", "mae")},
     }
+    twin = fit_twin(chain, split.training)
     task = HologramTask(
         split.validation,
         images=fitting.pool(pictures, steps, seed),
-        make_fields=fit_twin(chain, split.training),
+        make_fields=twin,
         pairs=split.training,
         pair_share=PAIR_SHARE,
     )
@@ -102,5 +103,5 @@ def transfer(
             "pairs": pairs and str(pairs),
         }
         training["fields"] = len(split.training) + len(split.validation)
-        fitting.score(folder, split.validation, split.test, training, recorded)
+        fitting.score(folder, split.validation, split.test, training, recorded, twin.cell_response())
     return outcome

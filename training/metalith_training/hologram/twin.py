@@ -30,6 +30,11 @@ class Twin(nn.Module):
         self.coupling = nn.Parameter(torch.zeros(2, 2 * REACH + 1, 2 * REACH + 1))
         self.log_probe_noise = nn.Parameter(torch.zeros(()))
 
+    def cell_response(self) -> list[list[float]]:
+        """The transmission curve, as `Chain.remake` takes it."""
+        real, imaginary = self.curves[:, :2].T.cpu().double()
+        return torch.stack([torch.linspace(0, 1, KNOTS) + real, imaginary], 1).round(decimals=4).tolist()
+
     def _spread(self, cells: Tensor) -> Tensor:
         return (cells.flatten(1) @ self.matrix).view(cells.shape)
 
