@@ -8,28 +8,13 @@ from typing import Any
 
 import numpy as np
 
-# Taken this many complex values at a time, the curves stay in the cache between the passes over them.
-_BLOCK_VALUES = 2**16
-
 
 def expand_into(coefficients: np.ndarray, basis: np.ndarray, out: np.ndarray) -> None:
     """Fills `out`, contiguous complex64 (N, 2, G), from coefficients (N, 4 K) and a basis (2, K, G, 2)."""
     _, rank, points, _ = basis.shape
-    parts, curves = coefficients.reshape(-1, 2, rank), basis.reshape(2, rank, -1)
-    rows, step = out.reshape(-1, points), max(16, _BLOCK_VALUES // points)
-    scratch = np.empty((min(step, len(rows)), points), np.complex64)
+    rows = out.reshape(-1, points).view(np.float32)
     with _one_blas_thread() if len(rows) > 2 else nullcontext():
-        for start in range(0, len(rows), step):
-            t, part = rows[start : start + step], parts[start : start + step]
-            below = scratch[: len(t)]
-            # numpy divides complex numbers one at a time. These vectorised passes are far quicker.
-            np.matmul(part[:, 1], curves[1], out=below.view(np.float32))
-            np.square(below.view(np.float32), out=t.view(np.float32))
-            norm = t.real + t.imag
-            np.conj(below, out=below)
-            below *= np.divide(1, norm, out=norm)
-            np.matmul(part[:, 0], curves[0], out=t.view(np.float32))
-            t *= below
+        np.matmul(coefficients.reshape(-1, 2 * rank), basis.reshape(2 * rank, -1), out=rows)
 
 
 @cache

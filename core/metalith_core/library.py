@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+SPEED_OF_LIGHT_UM_THZ = 299.792458
+
 Range = tuple[float, float]
 
 
@@ -72,6 +74,15 @@ class Library:
     @cached_property
     def frequency_thz(self) -> np.ndarray:
         return np.linspace(self.band.start_thz, self.band.stop_thz, self.band.count)
+
+    @cached_property
+    def diffraction_thz(self) -> np.ndarray:
+        """Where in the band a diffraction order opens, in the substrate or in air; empty without a stack."""
+        if self.stack is None:
+            return np.empty(0)
+        orders = np.hypot(*np.mgrid[:8, :8]) * SPEED_OF_LIGHT_UM_THZ / self.period_um
+        opens = np.unique([orders, orders / self.stack.substrate_permittivity**0.5])
+        return opens[(opens > self.band.start_thz) & (opens < self.band.stop_thz)]
 
     @cached_property
     def class_names(self) -> tuple[str, ...]:

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from metalith_core.errors import InputError
-from metalith_core.files import PathLike, read_arrays, whole_file
+from metalith_core.expansion import expand_into
+from metalith_core.files import PathLike, read_arrays
+from metalith_core.spectra_writer import write_spectra
 
 Frequencies = Sequence[float] | np.ndarray
 
@@ -25,14 +27,7 @@ class Spectra:
     def write(self, path: PathLike) -> None:
         """As `.npz`, or as `.csv` with a row for each cell and frequency."""
         check_spectra_suffix(path)
-        with whole_file(path) as scratch, scratch.open("wb") as file:
-            if scratch.suffix.lower() == ".npz":
-                np.savez(file, frequency_thz=self.frequency_thz, t=self.t)
-                return
-            file.write(b"cell,frequency_thz,txx_re,txx_im,tyy_re,tyy_im\n")
-            for cell, (x, y) in enumerate(self.t):
-                rows = np.c_[self.frequency_thz, x.real, x.imag, y.real, y.imag]
-                np.savetxt(file, rows, fmt=f"{cell},%.9g,%.7g,%.7g,%.7g,%.7g")
+        write_spectra(path, self.frequency_thz, len(self.t), [self.t])
 
 
 def check_spectra_suffix(path: PathLike) -> None:
@@ -70,11 +65,9 @@ def interpolation(grid_thz: np.ndarray, frequency_thz: Frequencies) -> tuple[np.
 def expand(coefficients: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Spectra, complex64 (N, 2, G), from a model's compact output, float32 (N, 4 K).
 
-    Each polarisation's t is a ratio of two curves, each a sum of K basis curves. `basis` is the
-    checkpoint's tensor of that name, float32 (2, K, G, 2), or any choice of its G frequencies.
+    Each polarisation has t at K frequencies, real parts then imaginary, and each number weighs one curve.
+    `basis` is the checkpoint's tensor of that name, float32 (2, K, G, 2), or any choice of its G frequencies.
     """
-    _, rank, points, _ = basis.shape
-    parts = coefficients.reshape(-1, 2, rank)
-    above, below = ((parts[:, i] @ basis[i].reshape(rank, -1)).view(np.complex64) for i in (0, 1))
-    above /= below
-    return above.reshape(-1, 2, points)
+    t = np.empty((len(coefficients), 2, basis.shape[2]), np.complex64)
+    expand_into(coefficients, basis, t)
+    return t

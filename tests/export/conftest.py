@@ -8,7 +8,7 @@ from metalith_export.publish import export
 from metalith_training.checkpoint import build_network, save_checkpoint
 from metalith_training.spectrum.networks import spectrum_card
 
-TINY = {"name": "rational", "width": 16, "depth": 1, "rank": 4}
+TINY = {"name": "resonant", "width": 16, "depth": 1, "rank": 4}
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +30,7 @@ def exported(make_checkpoint, tmp_path_factory):
     """A version folder for each kind of graph, all in one repository."""
     repository = tmp_path_factory.mktemp("exported") / "models"
     return {
-        "rational": export(make_checkpoint(), repository).folder,
+        "resonant": export(make_checkpoint(), repository).folder,
         "published": export(make_checkpoint({"name": "published", "width": 24}), repository, "paper").folder,
         "half": export(make_checkpoint(test_error={"mse": 1e-4}), repository, "half", "fp16").folder,
         "hologram": export("redcnn", repository).folder,

@@ -19,7 +19,7 @@ from metalith_core.published import Export
 from metalith_export.publish import export
 from metalith_training.checkpoint import load_checkpoint
 
-FP32 = ["rational", "published", "hologram"]
+FP32 = ["resonant", "published", "hologram"]
 
 
 @cache
@@ -50,7 +50,7 @@ def test_a_sample_does_not_depend_on_its_batch(exported, kind):
 
 def test_ir_and_opset_are_old_enough_for_the_pinned_triton(exported):
     """ONNX Runtime has loaded IR 10 and opset 20 since 1.18."""
-    graphs = list(exported["rational"].parents[1].rglob("*.onnx"))
+    graphs = list(exported["resonant"].parents[1].rglob("*.onnx"))
     assert len(graphs) == 10
     for path in graphs:
         model = onnx.load(path, load_external_data=False)
@@ -71,7 +71,7 @@ def test_graphs_hold_no_copy_of_the_weights(exported, kind):
 
 def test_two_outputs_share_one_run_of_the_network(exported):
     def layers(name):
-        nodes = onnx.load(exported["rational"] / name, load_external_data=False).graph.node
+        nodes = onnx.load(exported["resonant"] / name, load_external_data=False).graph.node
         return sum(node.op_type == "Gemm" for node in nodes)
 
     assert layers("model.onnx") == layers("coefficients.onnx") > 0
@@ -94,7 +94,7 @@ def test_the_guard_refuses_exactly_what_the_library_does(exported, seed, changes
         valid = sorted(inputs[1, :9]) == [0] * 8 + [1]
     except InputError:
         valid = False
-    for kind in ("rational", "published"):
+    for kind in ("resonant", "published"):
         outputs = runner(exported[kind])(inputs)
         assert np.isfinite(outputs[1]).all() if valid else np.isnan(outputs[1]).all()
         np.testing.assert_array_equal(outputs[::2], runner(exported[kind])(good)[::2])
@@ -115,7 +115,7 @@ def test_half_precision_records_the_error_that_it_has(exported):
     mse = np.mean((runner(exported["half"])(inputs) - network(torch.from_numpy(inputs)).numpy()) ** 2)
     added = Export.read(exported["half"]).added_error
     assert added == pytest.approx(mse, rel=0.5)
-    assert added > 1000 * Export.read(exported["rational"]).added_error
+    assert added > 1000 * Export.read(exported["resonant"]).added_error
 
 
 def test_a_users_library_exports_and_runs(make_checkpoint, tmp_path):

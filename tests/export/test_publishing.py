@@ -21,7 +21,7 @@ from metalith_training.checkpoint import load_checkpoint
 @pytest.fixture
 def repository(exported, tmp_path):
     for name in ("spectrum", "spectrum_card"):
-        shutil.copytree(exported["rational"].parents[1] / name, tmp_path / "models" / name)
+        shutil.copytree(exported["resonant"].parents[1] / name, tmp_path / "models" / name)
     return tmp_path / "models"
 
 
@@ -32,7 +32,7 @@ def listing(folder):
 @pytest.mark.parametrize("which", ["shipped", "fresh"])
 def test_configs_fit_tritons_schema_and_their_graphs(exported, which):
     """The native backend compares names, types and shapes exactly, and the local one does not."""
-    repository = shipped_repository() if which == "shipped" else exported["rational"].parents[1]
+    repository = shipped_repository() if which == "shipped" else exported["resonant"].parents[1]
     types = {"TYPE_FP32": "FLOAT", "TYPE_INT32": "INT32", "TYPE_UINT8": "UINT8"}
     for name in model_names(repository):
         config = text_format.Parse((repository / name / "config.pbtxt").read_text(), ModelConfig())
@@ -114,9 +114,9 @@ def test_a_version_with_other_tensors_is_refused(repository, exported):
 @pytest.mark.parametrize("name", ["../up", "a b", 'a"', "x_card", ".hidden"])
 def test_bad_names_are_refused(exported, tmp_path, name):
     with pytest.raises(InputError, match="cannot name a model"):
-        export(exported["rational"], tmp_path, name)
+        export(exported["resonant"], tmp_path, name)
 
 
 def test_a_models_folder_is_not_taken_for_a_repository(repository, exported):
     with pytest.raises(InputError, match="not a repository"):
-        export(exported["rational"], repository / "spectrum")
+        export(exported["resonant"], repository / "spectrum")

@@ -48,7 +48,7 @@ class StandInGpu:
 @pytest.fixture
 def build(exported, tmp_path, monkeypatch):
     for name in ("spectrum", "spectrum_card"):
-        shutil.copytree(exported["rational"].parents[1] / name, tmp_path / "models" / name)
+        shutil.copytree(exported["resonant"].parents[1] / name, tmp_path / "models" / name)
 
     def run(gpu, output="engines"):
         monkeypatch.setattr(engines, "Gpu", lambda: gpu)

@@ -28,7 +28,7 @@ def tiny(tmp_path_factory):
     cells, t = Cells.random(library, 4097, seed=11), {}
     for number in (1, 2):
         torch.manual_seed(number)
-        card = spectrum_card(library, {"name": "rational", "width": 16, "depth": 1, "rank": 12})
+        card = spectrum_card(library, {"name": "resonant", "width": 16, "depth": 1, "rank": 12})
         network = build_network(card).requires_grad_(False)
         save_checkpoint(folder / f"checkpoint-{number}", network, card)
         export(folder / f"checkpoint-{number}", folder / "models")

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from metalith_core.cells import Cells
 from metalith_core.errors import CheckError, InputError
-from metalith_core.library import Library
+from metalith_core.library import SPEED_OF_LIGHT_UM_THZ, Library
 from metalith_core.spectra import Frequencies, Spectra
 from metalith_core.symmetry import orbit_keys
 from metalith_optics.solver import adaptive, modal
@@ -22,7 +22,6 @@ from metalith_optics.solver.layer import Layer, layers
 from metalith_optics.solver.reduced import FrequencyWeights
 from metalith_optics.solver.weak_form import WeakForm
 
-SPEED_OF_LIGHT_UM_THZ = 299.792458
 DEFAULT_ORDER = 9
 LARGEST_ORDER = 25
 TOLERANCE = 1e-3  # on the estimated error in t, at every frequency
@@ -41,14 +40,7 @@ class ClassSolver:
         device: str,
     ):
         cell_class = library.classes[class_index]
-        if library.stack is None:
-            raise InputError(
-                f"The library {library.name} gives no height or materials, so it cannot be solved."
-            )
-        if {shape.kind for shape in cell_class.shapes} != {"rectangle"}:
-            raise InputError(
-                f"The solver takes rectangular pillars only, and class {cell_class.name} has others."
-            )
+        assert library.stack is not None
         self.stack, self.period_um, self.device = library.stack, library.period_um, device
         self.wafer = None if wafer_um is None else wafer_um / library.period_um
         self.blocks = blocks(order, mirror_planes(cell_class, library.period_um))
@@ -98,6 +90,18 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def check_solvable(library: Library, order: int) -> None:
+    if not 1 <= order <= LARGEST_ORDER:
+        raise InputError(f"The order is {order}. Choose 1 to {LARGEST_ORDER}.")
+    if library.stack is None:
+        raise InputError(f"The library {library.name} gives no height or materials, so it cannot be solved.")
+    for cell_class in library.classes:
+        if {shape.kind for shape in cell_class.shapes} != {"rectangle"}:
+            raise InputError(
+                f"The solver takes rectangular pillars only, and class {cell_class.name} has others."
+            )
+
+
 def solve_cells(
     library: Library,
     cells: Cells,
@@ -120,8 +124,7 @@ def solve_cells(
     )
     if wanted.ndim != 1 or not wanted.size or not (np.isfinite(wanted) & (wanted > 0)).all():
         raise InputError(f"frequency_thz is {wanted.tolist()}. Give a list of frequencies above 0.")
-    if not 1 <= order <= LARGEST_ORDER:
-        raise InputError(f"The order is {order}. Choose 1 to {LARGEST_ORDER}.")
+    check_solvable(library, order)
     if wafer_um is not None and not 0 <= wafer_um < np.inf:
         raise InputError(f"The wafer's thickness is {wafer_um} µm. Give 0 or more.")
     cells = cells.checked(library)

@@ -1,16 +1,18 @@
 """A data set: a folder with `dataset.json` and append-only shards of cells with their spectra.
 
-A shard holds each spectrum's cosine transform along frequency, rounded to a fixed step and deflated.
-The transform is orthonormal, so the mean squared storage error is at most step² / 4, whatever the
-spectrum, and about step² / 12 or less in practice.
+A shard cuts the band where diffraction orders open, since spectra have kinks there, and holds each
+piece's coefficients on orthonormal polynomials, rounded to a fixed step and deflated. So the mean
+squared storage error is at most step² / 4 for any spectrum, and far less for a smooth one.
 """
 
 from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.fft import dct, idct
+from scipy.linalg import eigh_tridiagonal
 
 from metalith_core.cells import Cells
 from metalith_core.errors import InputError
@@ -20,6 +22,7 @@ from metalith_core.symmetry import orbit_keys
 
 HEADER_FILE = "dataset.json"
 SPLITS = ("test", "validation", "train")
+LONGEST_PIECE = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,34 +45,53 @@ def shard_path(folder: PathLike, split: str, name: str) -> Path:
     return Path(folder) / split / f"{name}.npz"
 
 
-def write_shard(path: Path, samples: Samples, step: float) -> None:
-    parts = np.stack([samples.t.real, samples.t.imag], axis=2).astype(np.float64)
-    whole = np.rint(dct(parts, norm="ortho") / step).astype("<i4")
+@cache
+def _polynomials(count: int) -> np.ndarray:
+    """The orthonormal polynomials on `count` even points, (degree, point), from their recurrence."""
+    n = np.arange(1.0, count)
+    vectors = eigh_tridiagonal(np.zeros(count), n * np.sqrt((count**2 - n**2) / (4 * n**2 - 1)))[1]
+    return vectors * np.sign(vectors[0])
+
+
+def _cuts(library: Library) -> np.ndarray:
+    count = library.band.count
+    cuts = np.r_[0, library.frequency_thz.searchsorted(library.diffraction_thz), count]
+    pieces = [range(start, stop, LONGEST_PIECE) for start, stop in pairwise(cuts)]
+    return np.array([start for piece in pieces for start in piece] + [count])
+
+
+def write_shard(path: Path, library: Library, samples: Samples, step: float) -> None:
+    cuts = _cuts(library)
+    parts = np.stack([samples.t.real, samples.t.imag], axis=2).reshape(-1, library.band.count)
+    pieces = [parts[:, a:b] @ _polynomials(b - a).T for a, b in pairwise(cuts)]
+    whole = np.rint(np.concatenate(pieces, axis=1) / step).astype("<i4").reshape(len(samples), 2, 2, -1)
     # Small values of either sign become small bytes, and like bytes lie together, which deflate needs.
-    folded = np.ascontiguousarray(((whole << 1) ^ (whole >> 31)).transpose(0, 1, 2, 3))
-    planes = np.moveaxis(folded[..., None].view(np.uint8), -1, 0)
+    planes = np.moveaxis(((whole << 1) ^ (whole >> 31))[..., None].view(np.uint8), -1, 0)
     with whole_file(path) as scratch:
         np.savez_compressed(
             scratch,
             class_index=samples.cells.class_index.astype(np.int32),
             sizes_um=samples.cells.sizes_um,
             step=step,
+            cuts=cuts,
             planes=np.ascontiguousarray(planes),
         )
 
 
 def _read_shard(path: Path, library: Library) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    shard = read_arrays(path, "class_index", "sizes_um", "step", "planes")
+    shard = read_arrays(path, "class_index", "sizes_um", "step", "cuts", "planes")
     count = len(shard["class_index"])
     shapes = shard["planes"].shape, shard["sizes_um"].shape
     if shapes != ((4, count, 2, 2, library.band.count), (count, len(library.parameters))):
         raise InputError(
             f"{path}: its arrays do not fit the library {library.name}. Is it from another data set?"
         )
-    folded = np.ascontiguousarray(np.moveaxis(shard["planes"], 0, -1)).view("<i4")[..., 0]
-    whole = (folded >> 1) ^ -(folded & 1)
-    parts = idct(whole.astype(np.float32), norm="ortho") * np.float32(shard["step"])
-    return shard["class_index"], shard["sizes_um"], parts[:, :, 0] + 1j * parts[:, :, 1]
+    folded = np.stack(list(shard["planes"]), axis=-1).view("<i4").reshape(-1, library.band.count)
+    parts = ((folded >> 1) ^ -(folded & 1)).astype(np.float32) * np.float32(shard["step"])
+    for a, b in pairwise(shard["cuts"]):
+        parts[:, a:b] = parts[:, a:b] @ _polynomials(b - a).astype(np.float32)
+    t = np.stack([parts[0::2], parts[1::2]], axis=-1).view(np.complex64)
+    return shard["class_index"], shard["sizes_um"], t.reshape(count, 2, -1)
 
 
 class DataSet:

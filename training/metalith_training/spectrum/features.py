@@ -1,4 +1,4 @@
-"""From encoded cells to what the rational network sees: one canonical form for all equivalent cells."""
+"""From encoded cells to what the resonant network sees: one canonical form for all equivalent cells."""
 
 import numpy as np
 import torch

@@ -1,6 +1,7 @@
 """The spectrum networks: cells (N, class + parameter) to (N, 4 F), as Re x, Im x, Re y, Im y."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from metalith_core.errors import InputError
 from metalith_core.library import Library
 from metalith_core.spectra import Frequencies, interpolation
 from metalith_training.spectrum.features import CanonicalFeatures
+
+SMOOTH_CURVES = 32
 
 
 class SpectrumNetwork(nn.Module):
@@ -78,44 +81,71 @@ class GatedBlock(nn.Module):
         return hidden + self.out(nn.functional.silu(self.gate(hidden)) * self.value(hidden))
 
 
-class RationalNetwork(SpectrumNetwork):
-    """A gated residual network that gives t as a ratio of two curves, each a sum of `rank` learned ones.
+class ResonantNetwork(SpectrumNetwork):
+    """A gated residual network that gives t as a smooth curve plus `poles` Lorentzian resonances.
 
-    A resonance is a zero of the denominator. It moves fast with the sizes, but the two curves change
-    slowly, so they are far easier to learn than their ratio.
+    A resonance sweeps across the band as a size changes, but its frequency, width and strength change
+    slowly, so they are far easier to learn than the curve. The sum is taken at `rank` frequencies, the
+    nodes, and a fixed basis that comes from the training data carries it to the whole band.
     """
 
-    def __init__(self, library: Library, width: int, depth: int, rank: int) -> None:
+    nodes: Tensor  # (rank,): indices into the band
+    basis: Tensor  # (a node's real and imaginary part, rank, frequency, real and imaginary)
+    home: Tensor
+
+    def __init__(self, library: Library, width: int, depth: int, rank: int, poles: int = 24) -> None:
         super().__init__(library)
         self.features = CanonicalFeatures(library)
         self.first = nn.Linear(self.features.count, width, bias=False)
         self.blocks = nn.Sequential(*(GatedBlock(width) for _ in range(depth)))
-        self.last = nn.Linear(width, 2 * rank)
-        # (numerator and denominator, rank, frequency, real and imaginary)
-        self.basis = nn.Parameter(torch.randn(2, rank, library.band.count, 2) / rank)
+        self.last = nn.Linear(width, SMOOTH_CURVES + 4 * poles)
+        self.smooth = nn.Parameter(torch.randn(SMOOTH_CURVES, 2 * rank))
         with torch.no_grad():
-            self.last.bias[rank] = 1
-            self.basis[1, 0] = torch.tensor([1.0, 0.0])
+            self.first.weight.normal_(0, 0.5)
+            self.last.weight.mul_(0.1)
+            self.last.bias.zero_()
+        count = library.band.count
+        self.register_buffer("nodes", torch.linspace(0, count - 1, rank).round())
+        self.register_buffer("basis", torch.randn(2, rank, count, 2) / rank)
+        # Where each pole starts, as a share of the band: resonances crowd toward its top.
+        self.register_buffer("home", 1.15 * ((torch.arange(poles) + 0.5) / poles).sqrt(), persistent=False)
+
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        return [p for part in (self.blocks, self.last) for p in part.parameters() if p.ndim == 2]
+
+    def at_nodes(self, features: Tensor) -> Tensor:
+        """t as (row, real and imaginary, node), from (row, feature); a row is a cell in one polarisation."""
+        full_precision = partial(torch.autocast, features.device.type, enabled=False)
+        with full_precision():
+            hidden = self.first(features)
+        hidden = self.blocks(hidden)
+        with full_precision():
+            poles = len(self.home)
+            smooth, shift, width, strength = self.last(hidden).split(
+                [SMOOTH_CURVES, poles, poles, 2 * poles], 1
+            )
+            # The constants put each output near 1, where the optimiser's steps suit it.
+            sharpness = 1 / (0.003 + 0.04 * nn.functional.softplus(width))
+            line = torch.stack([sharpness, -(self.home + 0.15 * shift) * sharpness], dim=2)
+            position = self.nodes / max(1, self.library.band.count - 1)
+            detuning = line.flatten(0, 1) @ torch.stack([position, torch.ones_like(position)])
+            detuning = detuning.unflatten(0, (-1, poles))
+            # strength / (1 - i detuning), in real arithmetic
+            peak, strength = (1 + detuning * detuning).reciprocal(), strength.unflatten(1, (2, poles))
+            turned = torch.stack([-strength[:, 1], strength[:, 0]], dim=1)
+            resonant = strength @ peak + turned @ (detuning * peak)
+            return 0.1 * (resonant + (smooth @ self.smooth).unflatten(1, (2, -1)))
 
     def coefficients(self, cells: Tensor) -> Tensor:
         """The compact form, (N, 4 rank), that `metalith_core.spectra.expand` decodes."""
-        hidden = self.first(self.features(cells).flatten(0, 1))
-        return self.last(self.blocks(hidden)).reshape(-1, 2 * self.last.out_features)
+        return self.at_nodes(self.features(cells).flatten(0, 1)).reshape(-1, 4 * len(self.nodes))
 
     def on_grid(self, cells: Tensor, points: Tensor | slice) -> Tensor:
-        basis = self.basis[:, :, points]
-        above, below = self.coefficients(cells).unflatten(1, (2, 2, -1)).unbind(2)
-        a, b, c, d = (
-            above @ basis[0, ..., 0],
-            above @ basis[0, ..., 1],
-            below @ basis[1, ..., 0],
-            below @ basis[1, ..., 1],
-        )
-        norm = c * c + d * d
-        return torch.stack([(a * c + b * d) / norm, (b * c - a * d) / norm], dim=2)
+        basis, rows = self.basis[:, :, points].flatten(0, 1), self.coefficients(cells).unflatten(1, (2, -1))
+        return torch.stack([rows @ basis[..., 0], rows @ basis[..., 1]], dim=2)
 
 
-NETWORKS = {"published": PublishedNetwork, "rational": RationalNetwork}
+NETWORKS = {"published": PublishedNetwork, "resonant": ResonantNetwork}
 PUBLISHED_WIDTHS = {"base": 500, "medium": 2000, "large": 5000}
 
 

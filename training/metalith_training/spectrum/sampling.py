@@ -13,7 +13,7 @@ from metalith_training.spectrum.dataset import SPLITS
 
 SHARD_CELLS = 128
 EVEN_SHARDS = 4  # of a class's training cells; the later ones lean toward large pillars
-LEAN = 0.7
+LEAN = 0.8
 
 
 @dataclass(frozen=True)

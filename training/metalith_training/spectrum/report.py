@@ -1,0 +1,130 @@
+"""`metalith evaluate` for a spectrum model: its tables, and a report with pictures."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from metalith_core.card import Card
+from metalith_core.cells import Cells
+from metalith_core.files import PathLike, refuse_existing, whole_folder, write_json
+from metalith_training.checkpoint import load_checkpoint
+from metalith_training.reports import Report, new_figure, plain, text_table
+from metalith_training.spectrum.dataset import DataSet
+from metalith_training.spectrum.evaluation import Evaluation, evaluate
+from metalith_training.spectrum.networks import SpectrumNetwork
+
+COVERAGE_CELLS = 1500  # a class
+COVERAGE_AT = (4 / 9, 7 / 9)  # of the way across the band: 0.7 and 1.0 THz in the silicon library
+
+
+def _class_table(result: Evaluation) -> tuple[list[str], list[list[object]]]:
+    summary, names = result.summary(), result.library.class_names
+    header = ["class", "cells", "MSE", f"MSE to {summary['lower_half_to_thz']:g} THz"]
+    counts = np.bincount(result.test.cells.class_index)
+    rows = [
+        (names[index], counts[index], errors)
+        for index, errors in zip(result.classes, result.by_class, strict=True)
+    ]
+    rows.append(("all, equally", counts.sum(), result.by_class.mean(axis=0)))
+    return header, [[name, n, f"{e.mean():.2e}", f"{e[result.lower_half].mean():.2e}"] for name, n, e in rows]
+
+
+def _describe(cells: Cells, row: int) -> str:
+    sizes = zip(cells.parameters, cells.sizes_um[row], strict=True)
+    return ", ".join(f"{name.removesuffix('_um')} {size:.4g}" for name, size in sizes if size)
+
+
+def _add_errors(report: Report, result: Evaluation, card: Card) -> None:
+    history = card.training.get("history", [])[1:]
+    figure, axes = new_figure(1, 2 if history else 1, size=(10, 3.8))
+    for index, errors in zip(result.classes, result.by_class, strict=True):
+        axes[0, 0].semilogy(
+            result.library.frequency_thz, errors, lw=0.8, label=plain(result.library.class_names[index])
+        )
+    axes[0, 0].set(xlabel="frequency (THz)", ylabel="test MSE")
+    axes[0, 0].legend(ncols=3, fontsize="small")
+    if history:
+        for key in ("training_loss", "validation_error"):
+            steps, values = zip(*((record["step"], record[key]) for record in history), strict=True)
+            axes[0, 1].semilogy(steps, values, label=key.replace("_", " "))
+        axes[0, 1].set(xlabel="step")
+        axes[0, 1].legend()
+    report.figure(figure, "Error by class and frequency" + (", and the learning curves." if history else "."))
+
+
+def _add_spectra(report: Report, result: Evaluation) -> None:
+    errors, cells, names = result.squared.mean(axis=1), result.test.cells, result.library.class_names
+    ranked = errors.argsort()
+    picks = {
+        "median": ranked[len(ranked) // 2],
+        "90th percentile": ranked[len(ranked) * 9 // 10],
+        "worst": ranked[-1],
+    }
+    figure, axes = new_figure(2, 3, size=(11, 5.5), sharex=True)
+    for column, (title, row) in enumerate(picks.items()):
+        for polarization, axis in enumerate(axes[:, column]):
+            for part, name, colour in ((np.real, "Re", "C0"), (np.imag, "Im", "C1")):
+                solved, predicted = (part(t[row, polarization]) for t in (result.test.t, result.predicted))
+                axis.plot(
+                    result.library.frequency_thz, solved, colour, lw=3, alpha=0.4, label=f"{name}, data"
+                )
+                axis.plot(result.library.frequency_thz, predicted, colour, lw=0.9, label=f"{name}, model")
+            axis.set_ylabel(f"t, {'xy'[polarization]} polarised")
+        axes[0, column].set_title(plain(f"{title}: {names[cells.class_index[row]]}, MSE {errors[row]:.1e}"))
+        axes[1, column].set_xlabel("frequency (THz)")
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    report.figure(figure, "Predicted spectra over the test cells' own.")
+    worst = [
+        [names[cells.class_index[row]], f"{errors[row]:.2e}", _describe(cells, row)]
+        for row in ranked[:-11:-1]
+    ]
+    report.table(["class", "MSE", "sizes (µm)"], worst, "The worst test cells.")
+
+
+def _add_coverage(report: Report, network: SpectrumNetwork) -> None:
+    library = network.library
+    frequencies = np.interp(COVERAGE_AT, (0, 1), (library.band.start_thz, library.band.stop_thz))
+    cells = Cells.random(library, COVERAGE_CELLS * len(library.classes))
+    t = network.at(frequencies)(torch.from_numpy(cells.encode(library))).numpy()
+    columns = min(5, len(library.classes))
+    rows = -(-len(library.classes) // columns)
+    for frequency, values in zip(frequencies, t[:, 0].T, strict=True):
+        figure, axes = new_figure(rows, columns, size=(2.1 * columns + 1, 2.1 * rows + 0.5), sharey=True)
+        for index, (name, axis) in enumerate(zip(library.class_names, axes.flat, strict=False)):
+            own = values[cells.class_index == index]
+            axis.plot(np.angle(own, deg=True), np.abs(own), ".", ms=1.5)
+            axis.set(title=plain(name), xlim=(-180, 180), ylim=(0, 1.05), xticks=(-180, 0, 180))
+        for axis in axes.flat[len(library.classes) :]:
+            axis.remove()
+        figure.supxlabel("phase (degrees)")
+        figure.supylabel("|t|")
+        report.figure(
+            figure,
+            f"What random cells of each class reach at {frequency:.4g} THz, x polarised, as predicted.",
+        )
+
+
+def evaluate_spectrum(model: Path, data: PathLike, output: Path | None, *, overwrite: bool = False) -> str:
+    """Returns the error table as text, and writes `report.html` and `metrics.json` into `output`."""
+    if output:
+        refuse_existing(output, overwrite)
+    network, card = load_checkpoint(model)
+    assert isinstance(network, SpectrumNetwork)
+    result = evaluate(network, card.cell_library, DataSet(data))
+    table = _class_table(result)
+    if output:
+        report = Report(f"Spectrum model for {card.cell_library.name}")
+        report.text(
+            "Errors are mean squares over the real and imaginary parts of t, on cells that training never saw."
+        )
+        report.table(*table)
+        _add_errors(report, result, card)
+        report.heading("Spectra")
+        _add_spectra(report, result)
+        report.heading("Coverage of amplitude and phase")
+        _add_coverage(report, network)
+        with whole_folder(output, overwrite) as folder:
+            report.write(folder / "report.html")
+            write_json(folder / "metrics.json", {"format_version": 1} | result.summary())
+    return text_table(*table)
