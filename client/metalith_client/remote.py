@@ -6,9 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from metalith_client.endpoint import Endpoint
-from metalith_client.errors import (
-    ModelNotFoundError,
-)
+from metalith_client.errors import ModelNotFoundError
 from metalith_client.fleet import Fleet
 from metalith_client.runtime import Call, Take, Version
 from metalith_core.card import Card, TensorSpec

@@ -34,6 +34,9 @@ _LOCAL_FLAGS = (
 )
 # A line of Triton's log: level and date, time, process, source line, message.
 _LOG_LINE = re.compile(r'([IWE])\d{4} \S+ \d+ \S+\] ?"?(.*?)"?$')
+_NO_GPU = re.compile(
+    r"CUDA|Cuda|cuda[A-Z]|libcuda|pinned (system )?memory"
+)  # this build looks for one, harmlessly
 
 
 class Server:
@@ -58,17 +61,14 @@ class Server:
 
     def _read_log(self) -> None:
         assert self._keeper.stdout
-        # They start in this order.
-        services = {"GRPCInferenceService": 1, "HTTPService": self.settings.http_port}
-        last = [
-            name for name, on in (services | {"Metrics Service": self.settings.metrics_port}).items() if on
-        ][-1]
+        # Its services start in the order gRPC, HTTP, metrics.
+        last = "Metrics" if self.settings.metrics_port else "HTTP" if self.settings.http_port else "GRPC"
         with self._keeper.stdout as log:
             for raw in log:
                 line = raw.decode(errors="replace").strip()
                 level, text = parts.groups() if (parts := _LOG_LINE.match(line)) else ("", line)
                 is_table = not level and text[:1] in ("", "|", "+", '"')
-                if level != "I" and not is_table and "cuda" not in text.lower():
+                if level != "I" and not is_table and not _NO_GPU.search(text):
                     self._problems.append(text)
                 elif not text.startswith("successfully"):
                     if text.startswith(f"Started {last}"):
@@ -93,7 +93,14 @@ class Server:
 
     def wait(self) -> None:
         """Returns only by raising: Triton is not meant to end by itself."""
-        self._keeper.wait()
+        dead: set[int] = set()
+        while self._keeper.poll() is None:
+            # Triton never replaces a killed worker, and would fail that model's requests for good.
+            before, dead = dead, _zombies(self.pid)
+            if before & dead and self._keeper.poll() is None:
+                raise self._failure("lost a model's process, perhaps for lack of memory")
+            self._reader.join(2)
+            time.sleep(0.05)
         raise self._failure("stopped by itself")
 
     def _free_orphans(self) -> None:
@@ -121,6 +128,16 @@ class Server:
         finally:
             keeper.clear_up(self.pid)
             self._reader.join(5)
+
+
+def _zombies(group: int) -> set[int]:
+    found = set()
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            state, _, its_group = path.read_bytes().rpartition(b")")[2].split()[:3]
+            if state == b"Z" and int(its_group) == group:
+                found.add(int(path.parent.name))
+    return found
 
 
 def _claimed(host: str, port: int | None, option: str) -> int | None:

@@ -81,7 +81,7 @@ def test_the_shipped_models_answer_a_stock_client_as_pytorch_does():
     assert all(map(is_gone, family))
 
 
-@pytest.mark.parametrize("victim", ["launcher's group", "keeper", "triton", "everything"])
+@pytest.mark.parametrize("victim", ["launcher's group", "keeper", "triton", "worker", "everything"])
 def test_a_kill_leaves_no_process_and_no_shared_memory(tiny, eventually, victim):
     with served(tiny.single) as (launcher, _):
         (keeper,) = psutil.Process(launcher.pid).children()
@@ -93,9 +93,9 @@ def test_a_kill_leaves_no_process_and_no_shared_memory(tiny, eventually, victim)
             launcher.kill()
             os.killpg(keeper.pid, signal.SIGKILL)
         else:
-            (keeper if victim == "keeper" else keeper.children()[0]).kill()
+            family[{"keeper": 0, "triton": 1, "worker": -1}[victim]].kill()
             assert launcher.wait() == 2
-            assert "stopped by itself" in launcher.stdout.read()
+            assert ("lost a model's" if victim == "worker" else "stopped by itself") in launcher.stdout.read()
         eventually(lambda: all(map(is_gone, family)))
     assert not list(Path("/dev/shm").glob(f"metalith-triton-{keeper.pid}-*"))
 
