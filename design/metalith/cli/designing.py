@@ -1,3 +1,105 @@
+"""Designing a surface, validating designs, and writing a design's mask again."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from metalith.cli.options import Model, Output, Overwrite, Seed, Server
+
 app = typer.Typer()
+
+Trials = Annotated[int, typer.Option(min=0, max=100_000, help="Monte Carlo trials of fabrication error.")]
+
+
+class Method(StrEnum):
+    field = "field"
+    paper = "paper"
+    gs = "gs"
+
+
+@app.command()
+def design(
+    spec: Annotated[Path, typer.Argument(help="A .toml spec.")],
+    output: Output,
+    method: Annotated[Method, typer.Option(help="field is ours; the others are baselines.")] = Method.field,
+    seed: Seed = 0,
+    effort: Annotated[float, typer.Option(help="Scales the number of steps, and the time.")] = 1.0,
+    trials: Trials = 16,
+    model: Model = None,
+    server: Server = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Design a surface from a spec: cells, mask, figures and report."""
+    from metalith.spec_file import read_spec
+
+    checked = read_spec(spec)  # before PyTorch loads, so that a slip in the spec is reported at once
+
+    from metalith import flow, summary
+
+    result = flow.design(
+        checked,
+        output,
+        method=method.value,
+        seed=seed,
+        effort=effort,
+        model=model,
+        server=server,
+        trials=trials,
+        overwrite=overwrite,
+    )
+    print(*summary.lines(result.metrics), summary.CAVEAT, f"See {output / 'report.html'}", sep="\n")
+
+
+@app.command()
+def validate(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Designs, or folders of designs.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A summary, .csv or .json.")] = None,
+    trials: Trials = 100,
+    solver: Annotated[
+        bool, typer.Option("--solver", help="Check with the Maxwell solver too: minutes.")
+    ] = False,
+    report: Annotated[
+        bool, typer.Option("--report", help="Replace each design's report with these results.")
+    ] = False,
+    seed: Seed = 0,
+    model: Model = None,
+    server: Server = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Check designs against the limits in their specs. Exits with 1 if one misses them."""
+    from metalith import summary
+    from metalith.validation import validate_all
+    from metalith_client import connect
+
+    if output:
+        summary.check_summary_path(output, overwrite)
+    results = []
+    with connect(server, model=model) as models:
+        for result in validate_all(folders, models, trials=trials, seed=seed, solver=solver, report=report):
+            results.append(result)
+            if "error" in result:
+                typer.echo(f"error: {result['error']}", err=True)
+            else:
+                print(result["folder"], *summary.lines(result), sep="\n  ", flush=True)
+    if output:
+        summary.write_summary(output, results, overwrite)
+    broken, missed = (sum(bool(result.get(key)) for result in results) for key in ("error", "misses"))
+    if broken < len(results):
+        print(summary.CAVEAT)
+        print(f"{len(results) - broken - missed} passed, {missed} missed limits, {broken} unchecked.")
+    raise typer.Exit(2 if broken else 1 if missed else 0)
+
+
+@app.command()
+def layout(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A design.")],
+    output: Output,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a design's mask (.gds) or solid (.stl) again, after a change to [layout] in its spec."""
+    from metalith.outputs import write_layout
+
+    write_layout(folder, output, overwrite)
+    print(f"Wrote {output}")

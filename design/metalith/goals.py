@@ -1,0 +1,174 @@
+"""Each kind of target as a goal: where its field is wanted, and how that field is scored."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+from msgspec.structs import replace
+
+from metalith.lattice import Lattice
+from metalith.pictures import resample, wanted_intensity
+from metalith.spec import AnyTarget, ComplexField, Deflector, Focus, Picture, Spec, Text
+from metalith_core.errors import InputError
+from metalith_core.fields import Field, read_field
+from metalith_optics.diffraction import centers
+from metalith_optics.merit import BRIGHT, BeamMeasure, FieldMeasure, FocusMeasure, Measure, PictureMeasure
+from metalith_optics.projection import HALF_WIDTH, MAX_SAMPLES, Array, Projector, interpolation_weights
+
+# Finer pixels than this share of the finest detail are averaged, which moves image_error by under 1%.
+FINEST_PIXEL = 1 / 8
+MAX_DETAILS = 4096  # across a window
+MAX_RADIUS_DETAILS = 160
+VIEW_PIXELS = 121, 601
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    target: AnyTarget
+    measure: Measure
+    projector: Projector | None  # None for a deflector, which is scored on the surface itself
+
+    @classmethod
+    def of(cls, spec: Spec, target: AnyTarget, lattice: Lattice, *, for_loop: bool = False) -> "Goal":
+        """`for_loop` samples just finely enough that no light can hide between the points."""
+        if isinstance(target, Deflector):
+            beam = BeamMeasure(lattice.light, lattice.pitch_mm, target.frequency_thz, direction(target))
+            return cls(target, beam, None)
+        if target.distance_mm < 0.999 * lattice.pitch_mm:
+            raise InputError(
+                f"distance_mm is {target.distance_mm:g}. Give at least one cell, {lattice.pitch_mm:g} mm."
+            )
+        detail = lattice.detail_mm(target.frequency_thz, target.distance_mm)
+        measure: Measure
+        if isinstance(target, Focus):
+            radius = focus_radius_mm(target, lattice)
+            _refuse_above("radius_mm", radius, MAX_RADIUS_DETAILS * detail)
+            measure = FocusMeasure(target.center_mm, radius, target.charge, detail)
+        elif isinstance(target, ComplexField):
+            measure = _field_measure(spec, target, detail, for_loop)
+        else:
+            measure = _picture_measure(spec, target, detail, for_loop)
+        return cls(target, measure, projector(target, lattice, measure.x_mm, measure.y_mm))
+
+    def field(self, leaving: Array) -> Array:
+        """The field at the measure's points, from that which leaves the cells (..., ny, nx)."""
+        return leaving if self.projector is None else self.projector(leaving)
+
+    def at(self, frequency_thz: float, lattice: Lattice) -> "Goal":
+        """The same goal under light of another frequency. A deflector's beam is followed as it turns."""
+        target, measure = replace(self.target, frequency_thz=frequency_thz), self.measure
+        if isinstance(target, Deflector):
+            x, y = np.array(direction(target)) * self.target.frequency_thz / frequency_thz
+            return Goal(target, BeamMeasure(lattice.light, lattice.pitch_mm, frequency_thz, (x, y)), None)
+        return Goal(target, measure, projector(target, lattice, measure.x_mm, measure.y_mm))
+
+    def view(self, leaving: np.ndarray, lattice: Lattice) -> Field:
+        """The field on a grid in the target's plane, to be looked at or saved."""
+        target = self.target
+        if isinstance(target, Focus | Deflector):
+            center, half = _view_square(target, lattice)
+            detail = lattice.detail_mm(target.frequency_thz, distance_mm(target, lattice))
+            count = int(np.clip(2 * ceil(half / detail) + 1, *VIEW_PIXELS))
+            x, y = (middle + centers(count, 2 * half / count) for middle in center)
+            field = projector(target, lattice, x[None, :], y[:, None])(leaving)
+        else:
+            x, y, field = self.measure.x_mm[0], self.measure.y_mm[:, 0], self.field(leaving)
+        return Field(x, y, field, 1000 * target.frequency_thz)
+
+
+def projector(target: AnyTarget, lattice: Lattice, x_mm: np.ndarray, y_mm: np.ndarray) -> Projector:
+    distance = distance_mm(target, lattice)
+    return Projector(lattice.shape, lattice.pitch_mm, x_mm, y_mm, target.frequency_thz, distance)
+
+
+def direction(target: Deflector) -> tuple[float, float]:
+    """The x and y parts of the unit vector along the wanted beam."""
+    angle, azimuth = np.radians([target.angle_deg, target.azimuth_deg])
+    return float(np.sin(angle) * np.cos(azimuth)), float(np.sin(angle) * np.sin(azimuth))
+
+
+def distance_mm(target: AnyTarget, lattice: Lattice) -> float:
+    """A deflector is shown where its beam has gone one width of the surface."""
+    if isinstance(target, Deflector):
+        return float(max(max(lattice.size_mm) * np.cos(np.radians(target.angle_deg)), lattice.pitch_mm))
+    return target.distance_mm
+
+
+def focus_radius_mm(target: Focus, lattice: Lattice) -> float:
+    """By default, a little beyond the first dark ring of an ideal focus or vortex."""
+    detail = lattice.detail_mm(target.frequency_thz, target.distance_mm)
+    return target.radius_mm or detail * (3.5 + 1.2 * abs(target.charge))
+
+
+def describe(target: AnyTarget) -> str:
+    if isinstance(target, Picture):
+        what = target.image if isinstance(target.image, str) else "picture"
+    elif isinstance(target, Text):
+        what = f'"{" ".join(target.text.split())}"'
+    elif isinstance(target, Focus):
+        what = f"vortex {target.charge:+d}" if target.charge else "focus"
+        what += " at ({:g}, {:g}) mm".format(*target.center_mm) if any(target.center_mm) else ""
+    else:
+        what = f"beam at {target.angle_deg:g}°" if isinstance(target, Deflector) else target.file
+    return f"{what}, {target.frequency_thz:g} THz, {target.polarization}"
+
+
+def _view_square(target: Focus | Deflector, lattice: Lattice) -> tuple[tuple[float, float], float]:
+    """The centre and half-width of what is shown: round a focus, or from the axis to a deflected beam."""
+    if isinstance(target, Focus):
+        return target.center_mm, 2.5 * focus_radius_mm(target, lattice)
+    width, (x, y) = max(lattice.size_mm), direction(target)
+    return (width * x / 2, width * y / 2), width * (0.7 + max(abs(x), abs(y)) / 2)
+
+
+def _refuse_above(name: str, value_mm: float, limit_mm: float) -> None:
+    if value_mm > limit_mm:
+        raise InputError(
+            f"{name} is {value_mm:g}. At this frequency and distance, give at most {limit_mm:.3g} mm."
+        )
+
+
+def _picture_measure(spec: Spec, target: Picture | Text, detail_mm: float, for_loop: bool) -> PictureMeasure:
+    _refuse_above("size_mm", max(target.size_mm), MAX_DETAILS * detail_mm)
+    picture = wanted_intensity(spec, target, detail_mm)
+    counts = []
+    for count, size in zip(picture.shape, target.size_mm[::-1], strict=True):
+        needed = ceil(1.1 * size / detail_mm)
+        if not for_loop:
+            counts.append(
+                min(count, max(ceil(size / detail_mm / FINEST_PIXEL), 256), int(MAX_SAMPLES**0.5) // 2)
+            )
+        else:
+            counts.append(ceil(1.3 * needed) if count > 2 * needed else count * ceil(needed / count))
+    shape = counts[0], counts[1]
+    if shape == picture.shape and not for_loop:
+        return PictureMeasure(picture, target.size_mm, target.center_mm)
+    wanted = resample(picture, shape)
+    # The loop counts light by how much the picture wants it, so that greys below BRIGHT count too.
+    bright = wanted * wanted.sum() / (wanted**2).sum() if for_loop else resample(picture >= BRIGHT, shape)
+    lost = max(float((picture**2).mean(dtype=float) - (wanted**2).mean()), 0)
+    return PictureMeasure(wanted, target.size_mm, target.center_mm, bright, lost)
+
+
+def _field_measure(spec: Spec, target: ComplexField, detail_mm: float, for_loop: bool) -> FieldMeasure:
+    stored = read_field(spec.path(target.file), 1000 * target.frequency_thz, need_phase=True)
+    wanted, axes = stored.field, [stored.x_mm, stored.y_mm]
+    if wanted.ndim != 2:
+        raise InputError(f"{target.file} holds a stack of fields, {wanted.shape}. Give a single one.")
+    if not wanted.any():
+        raise InputError(f"the field in {target.file} is zero everywhere. Give one that carries light.")
+    if any(np.ptp(np.diff(axis)) > 0.02 * np.diff(axis).mean() for axis in axes):
+        raise InputError(
+            f"the points of {target.file} are not evenly spaced. Give the field on an even grid."
+        )
+    wanted, axes = wanted / np.abs(wanted).max(), [np.linspace(axis[0], axis[-1], len(axis)) for axis in axes]
+    _refuse_above(f"the width of {target.file}", max(map(np.ptp, axes)), MAX_DETAILS * detail_mm)
+    for index, axis in enumerate(axes):
+        step = axis[1] - axis[0]
+        if for_loop and step > detail_mm:
+            axes[index] = np.linspace(axis[0], axis[-1], (len(axis) - 1) * ceil(step / detail_mm) + 1)
+            longer = axis[0] + step * np.arange(-HALF_WIDTH, len(axis) + HALF_WIDTH)
+            padded = np.pad(wanted, ((0, 0), (HALF_WIDTH, HALF_WIDTH)), "edge")
+            wanted = padded @ interpolation_weights(longer, axes[index]).T
+        wanted = wanted.T
+    return FieldMeasure(wanted, *axes)

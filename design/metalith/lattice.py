@@ -1,0 +1,97 @@
+"""The sites of a surface, and the light that falls on them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from metalith.spec import Spec
+from metalith_core.cells import Cells
+from metalith_core.errors import InputError
+from metalith_core.library import Library
+from metalith_optics.diffraction import C_MM_THZ, centers
+
+MAX_CELLS = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    pitch_mm: float
+    inside: np.ndarray  # (ny, nx): whether a site holds a cell. Light that misses the cells is blocked.
+    light: np.ndarray  # (ny, nx): the incident amplitude, 1 at the peak
+
+    @classmethod
+    def of(cls, spec: Spec, library: Library) -> "Lattice":
+        (nx, ny), pitch = spec.surface.cells, library.period_um / 1000
+        if nx * ny > MAX_CELLS:
+            raise InputError(
+                f"{spec.name}: surface, cells is [{nx}, {ny}]. Give at most {MAX_CELLS:,} in all."
+            )
+        inside = np.ones((ny, nx), bool)
+        if spec.surface.aperture == "round":
+            inside = np.hypot(centers(nx, 2 / nx), centers(ny, 2 / ny)[:, None]) <= 1
+        waist = spec.beam.waist_mm or np.inf
+        if waist < pitch:
+            raise InputError(
+                f"{spec.name}: beam, waist_mm is {waist:g}. Give at least one cell, {pitch:g} mm."
+            )
+        radius = np.hypot(centers(nx, pitch), centers(ny, pitch)[:, None])
+        return cls(pitch, inside, (inside * np.exp(-((radius / waist) ** 2))).astype(np.float32))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.inside.shape[0], self.inside.shape[1]
+
+    @property
+    def x_mm(self) -> np.ndarray:
+        return centers(self.shape[1], self.pitch_mm)[None, :]
+
+    @property
+    def y_mm(self) -> np.ndarray:
+        return centers(self.shape[0], self.pitch_mm)[:, None]
+
+    @property
+    def size_mm(self) -> tuple[float, float]:
+        return self.shape[1] * self.pitch_mm, self.shape[0] * self.pitch_mm
+
+    @cached_property
+    def incident_mm2(self) -> float:
+        """The power on the cells, as an area of unit wave."""
+        return float((self.light.astype(float) ** 2).sum() * self.pitch_mm**2)
+
+    @cached_property
+    def position_um(self) -> np.ndarray:
+        """The cells' centres (N, 2), row by row from the lowest y."""
+        rows, columns = self.inside.nonzero()
+        return (np.c_[self.x_mm[0, columns], self.y_mm[rows, 0]] * 1000).round(6)
+
+    def detail_mm(self, frequency_thz: float, distance_mm: float) -> float:
+        """Half the finest period of intensity that the surface can draw at that distance."""
+        half = max(self.size_mm) / 2
+        return float(C_MM_THZ / frequency_thz * np.hypot(half, distance_mm) / (4 * half))
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Values of the cells (..., N) on the lattice (..., ny, nx), 0 where there is no cell."""
+        grid = np.zeros((*values.shape[:-1], *self.shape), values.dtype)
+        grid[..., self.inside] = values
+        return grid
+
+    def ordered(self, cells: Cells) -> Cells:
+        """The cells in the order of `position_um`, so that a table may have been sorted in a spreadsheet."""
+        if cells.position_um is None or not np.isfinite(cells.position_um).all():
+            raise InputError(f"{cells.source}: a design's cells each need x_um and y_um.")
+        sites = np.rint(cells.position_um / (1000 * self.pitch_mm) + (np.array(self.shape[::-1]) - 1) / 2)
+        cells = cells[np.lexsort(sites.T)]
+        assert cells.position_um is not None
+        if len(cells) != len(self.position_um):
+            raise InputError(
+                f"{cells.source}: {len(cells)} cells, but the spec's surface has {len(self.position_um)}. "
+                "Restore the table, or design again."
+            )
+        if (astray := np.abs(cells.position_um - self.position_um).max(axis=1) > 10 * self.pitch_mm).any():
+            row = int(astray.argmax())
+            found, wanted = ("({:g}, {:g})".format(*p[row]) for p in (cells.position_um, self.position_um))
+            raise InputError(
+                f"{cells.place(row)}: a cell at {found} µm, where the surface has one at {wanted}."
+            )
+        return cells

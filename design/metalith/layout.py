@@ -1,0 +1,125 @@
+"""The mask, as GDSII in µm, seen from the pillars' side with +x to the right and +y up."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+import gdstk
+import numpy as np
+
+from metalith.fabrication import room_um
+from metalith.folder import Design
+from metalith.problem import Problem
+from metalith_core.cells import Cells
+from metalith_core.errors import InputError
+from metalith_core.files import PathLike, whole_file
+from metalith_core.library import Library
+
+TOP_CELL = "METASURFACE"
+# Added to the spec's layer. Only that layer itself is to be written on the mask's active area.
+APERTURE, DIE, MARK, NOTE = 1, 2, 3, 4
+ELLIPSE_CORNERS = 64
+MARGIN_CELLS = 5
+CORNERS = {
+    "rectangle": np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2,
+    "ellipse": np.exp(2j * np.pi * np.arange(ELLIPSE_CORNERS) / ELLIPSE_CORNERS).view(float).reshape(-1, 2)
+    / 2,
+}
+# An "F" in a unit square: every mirror image and turn of it looks different.
+F_MARK = np.array([[0, 0], [1, 0], [1, 2], [3, 2], [3, 3], [1, 3], [1, 4], [4, 4], [4, 5], [0, 5]]) / 5
+
+
+def has_shapes(library: Library) -> bool:
+    return all(cell_class.shapes for cell_class in library.classes)
+
+
+def outlines(
+    library: Library, cells: Cells, wider_um: float = 0.0
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each shape of each class: the rows that have it, and its corners there (row, corner, 2).
+
+    Corners run anticlockwise, in µm from the cell's centre.
+    """
+    if not has_shapes(library):
+        raise InputError(
+            f"The library {library.name} does not give its cells' shapes, so they cannot be drawn."
+        )
+    for index, cell_class in enumerate(library.classes):
+        rows = np.flatnonzero(cells.class_index == index)
+        for shape in cell_class.shapes:
+            columns = [library.parameters.index(name) for name in (shape.size_x, shape.size_y)]
+            sizes = cells.sizes_um[rows[:, None], columns] + wider_um
+            yield rows, CORNERS[shape.kind] * sizes[:, None] + shape.center_um
+
+
+def margin_um(problem: Problem) -> float:
+    given = problem.spec.layout.margin_um
+    return MARGIN_CELLS * problem.library.period_um if given is None else given
+
+
+def check_etch_bias(problem: Problem) -> None:
+    """Refuses a bias that would make some allowed pillar vanish from the mask, or close a gap."""
+    process, bias = problem.process, problem.spec.layout.etch_bias_um
+    used = problem.library.used[process.classes]
+    low, high = (limit[process.classes][used] for limit in process.limits_um)
+    widest = (room_um(problem.library)[process.classes][used] - high).min()
+    if bias and not -low.min() < bias < widest:
+        raise InputError(
+            f"{problem.spec.name}: layout, etch_bias_um is {bias:g}, so pillars could vanish or touch on "
+            f"the mask. Give between {-low.min():.4g} and {widest:.4g}, or raise min_feature_um."
+        )
+
+
+def note(problem: Problem) -> str:
+    """What a foundry needs to know beside the shapes."""
+    layout, stack = problem.spec.layout, problem.library.stack
+    etch = "Depth and material not given by the cell library"
+    if stack:
+        material = stack.material or f"permittivity {stack.pillar_permittivity:g}"
+        etch = f"Etch depth {stack.height_um:g} um, {material}"
+    drawn = "pillars, to be kept" if layout.polarity == "pillars" else "the area to be etched"
+    return (
+        f"{etch}. Layer {layout.layer}/{layout.datatype}: {drawn}. Pillars are drawn "
+        f"{layout.etch_bias_um:g} um wider than they should come out. Seen from the etched side."
+    )
+
+
+def write_gds(design: Design, path: PathLike) -> None:
+    problem, period = design.problem, design.problem.library.period_um
+    layout, lattice = problem.spec.layout, problem.lattice
+    check_etch_bias(problem)
+    precision_um = 1e-3 if problem.process.grid_um >= 2e-3 else 1e-4
+    top = gdstk.Cell(TOP_CELL)
+
+    def place(polygon: gdstk.Polygon, above: int) -> None:
+        polygon.layer, polygon.datatype = layout.layer + above, layout.datatype
+        top.add(polygon)
+
+    distinct, which = design.distinct
+    pillars: list[list[gdstk.Polygon]] = [[] for _ in range(len(distinct))]
+    for rows, corners in outlines(problem.library, distinct, layout.etch_bias_um):
+        for row, points in zip(rows, corners, strict=True):
+            pillars[row].append(gdstk.Polygon(points))
+    square = gdstk.Polygon(CORNERS["rectangle"] * period)
+    sites = np.split(lattice.position_um[which.argsort(kind="stable")], np.bincount(which).cumsum()[:-1])
+    for own, centers in zip(pillars, sites, strict=True):
+        # gdstk writes a repeated polygon out in full, so the file is flat but Python sees each cell once.
+        for polygon in (
+            own if layout.polarity == "pillars" else gdstk.boolean(square, own, "not", precision_um)
+        ):
+            if len(centers) > 1:
+                polygon.repetition = gdstk.Repetition(offsets=centers[1:] - centers[0])
+            place(polygon.translate(centers[0]), 0)
+
+    size, margin = 1000 * np.array(lattice.size_mm), margin_um(problem)
+    round_aperture = problem.spec.surface.aperture == "round"
+    place(gdstk.Polygon(CORNERS["ellipse" if round_aperture else "rectangle"] * size), APERTURE)
+    place(gdstk.Polygon(CORNERS["rectangle"] * (size + 2 * margin)), DIE)
+    corner, height = -size / 2 - 0.8 * margin, 0.6 * margin or period
+    place(gdstk.Polygon(corner + height * F_MARK), MARK)
+    text = note(problem).encode("ascii", "replace").decode()
+    top.add(gdstk.Label(text[:512], (corner[0] + height, corner[1]), "sw", layer=layout.layer + NOTE))
+
+    library = gdstk.Library("METALITH", unit=1e-6, precision=precision_um * 1e-6)
+    with whole_file(path) as scratch:
+        # A fixed date, so that the same design gives the same bytes.
+        library.add(top).write_gds(scratch, timestamp=datetime(2000, 1, 1))

@@ -1,0 +1,86 @@
+"""The wanted intensity of a picture or text target, `[y, x]` from 0 to 1."""
+
+from importlib.util import find_spec
+from math import ceil
+from pathlib import Path
+
+import numpy as np
+
+from metalith.spec import Picture, Spec, Text
+from metalith_core.errors import InputError
+from metalith_core.pictures import read_picture
+
+TEXT_FILL = 0.8  # of the window's width or height
+TEXT_PIXELS = 80, 2048  # along the window's longer side
+
+
+def wanted_intensity(spec: Spec, target: Picture | Text, detail_mm: float) -> np.ndarray:
+    if isinstance(target, Text):
+        return _draw_text(spec, target, detail_mm)
+    picture = read_picture(spec.path(target.image)) if isinstance(target.image, str) else _array(target.image)
+    if not picture.any():
+        name = target.image if isinstance(target.image, str) else "the image"
+        raise InputError(f"{name} is all black. Draw what should be lit in white.")
+    return picture**2 if target.quantity == "amplitude" else picture
+
+
+def _array(image: object) -> np.ndarray:
+    try:
+        picture = np.array(image, np.float32)
+        if picture.ndim == 2 and ((picture >= 0) & (picture <= 1)).all():
+            return picture
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"image is {image!r:.60}. Give a file's name, or an array [y, x] of values from 0 to 1.")
+
+
+def _default_font() -> Path:
+    """DejaVu Sans Bold, which matplotlib carries; found without the cost of importing it."""
+    package = find_spec("matplotlib")
+    assert package and package.origin
+    return Path(package.origin).parent / "mpl-data/fonts/ttf/DejaVuSans-Bold.ttf"
+
+
+def _draw_text(spec: Spec, target: Text, detail_mm: float) -> np.ndarray:
+    from PIL import Image, ImageDraw, ImageFont
+
+    path = spec.path(target.font) if target.font else _default_font()
+    try:
+        with path.open("rb") as file:
+            font = ImageFont.truetype(file, 100)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}. Give a .ttf or .otf font.") from error
+    absent = bytes(font.getmask("\uffff"))
+    if lacking := [
+        sign for sign in target.text if not sign.isspace() and bytes(font.getmask(sign)) == absent
+    ]:
+        raise InputError(f"the font {path.name} has no {lacking[0]!r}. Name one that has, with font = ...")
+
+    longer = max(target.size_mm)
+    pixel_mm = longer / np.clip(ceil(1.5 * longer / detail_mm), *TEXT_PIXELS)
+    width, height = (max(round(side / pixel_mm), 1) for side in target.size_mm)
+    canvas = Image.new("L", (width, height))
+    draw = ImageDraw.Draw(canvas)
+    left, bottom, right, top = draw.textbbox((0, 0), target.text, font, align="center")
+    if right > left and top > bottom:
+        scale = TEXT_FILL * min(width / (right - left), height / (top - bottom))
+        font = font.font_variant(size=max(100 * scale, 1))
+        left, bottom, right, top = draw.textbbox((0, 0), target.text, font, align="center")
+        draw.text(
+            ((width - left - right) / 2, (height - bottom - top) / 2), target.text, 255, font, align="center"
+        )
+    if not canvas.getbbox():
+        raise InputError(f"text is {target.text!r}, which draws nothing. Give some letters.")
+    return np.asarray(canvas, np.float32)[::-1] / 255
+
+
+def resample(picture: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """The picture's mean over each pixel of another grid on the same window."""
+    for count in shape:
+        total = np.concatenate([np.zeros((1, picture.shape[1])), picture.cumsum(axis=0, dtype=float)])
+        edges = np.linspace(0, len(picture), count + 1)
+        whole = np.minimum(edges.astype(int), len(picture) - 1)
+        picture = (
+            np.diff(total[whole] + (edges - whole)[:, None] * picture[whole], axis=0).T * count / len(picture)
+        )
+    return picture

@@ -1,0 +1,103 @@
+"""A design's `report.html`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from metalith import plots
+from metalith.folder import Design
+from metalith.layout import has_shapes, note
+from metalith.summary import CAVEAT, FIGURES, solver_cases, yield_sentence
+from metalith_core.files import PathLike
+from metalith_training.reports import Report
+
+MOST_SHOWN = 16  # targets with pictures of their own
+
+
+def write_report(design: Design, t: np.ndarray, path: PathLike) -> None:
+    """`t` (N, channel) is the cells' transmission, from which `design.metrics` was found."""
+    problem, metrics = design.problem, design.metrics
+    lattice, spec = problem.lattice, problem.spec
+    page = Report(f"Metalith design: {Path(spec.source).name}" if spec.source else "Metalith design")
+    waist = spec.beam.waist_mm
+    page.text(
+        f"{len(design.cells):,} cells of the library {problem.library.name}, on {{:g}} × {{:g}} mm, ".format(
+            *lattice.size_mm
+        )
+        + (f"lit by a Gaussian beam of waist {waist:g} mm." if waist else "lit by a plane wave.")
+    )
+    page.text(
+        f"{CAVEAT} Either can change a made device by tens of percent. Nothing here is measured.", "bad"
+    )
+    for miss in metrics["misses"]:
+        page.text(f"Missed: {miss}.", "bad")
+    _figures_table(page, metrics)
+
+    leaving = problem.leaving(t)
+    for index, (goal, channel) in enumerate(
+        zip(problem.goals[:MOST_SHOWN], problem.channels.of_target, strict=False)
+    ):
+        page.heading(f"Target {index + 1}: {metrics['targets'][index]['name']}")
+        caption = "The predicted field in the target's plane, dotted in the cut. The incident peak is 1."
+        page.figure(plots.target_figure(goal, leaving[channel], lattice), caption)
+
+    page.heading("Layout")
+    grid = f"Sizes lie on a grid of {problem.process.grid_um:g} µm. "
+    mask = (
+        note(problem) if has_shapes(problem.library) else "The library gives no shapes, so there is no mask."
+    )
+    page.figure(plots.layout_figure(design), grid + mask)
+    page.figure(
+        plots.coverage_figure(design, t), "The amplitude and phase that the cells cover, coloured by class."
+    )
+
+    if run := metrics.get("design"):
+        page.heading("Convergence")
+        steps = np.arange(len(run["steps"][0]["efficiency"]))
+        caption = f"Method {run['method']}, seed {run['seed']}. These are the loop's own working figures."
+        page.figure(plots.curves_figure(steps, run["steps"], "evaluation"), caption)
+    page.heading("Across the band")
+    band = metrics["band"]
+    caption = "Each target's figures when the surface is lit at another frequency."
+    page.figure(plots.curves_figure(band["frequency_thz"], band["targets"], "frequency (THz)", ".-"), caption)
+    _yield_section(page, metrics["fabrication"])
+    page.write(path)
+
+
+def _figures_table(page: Report, metrics: dict[str, Any]) -> None:
+    names = [name for name in FIGURES if any(name in target for target in metrics["targets"])]
+    cases = [("", "model", metrics["targets"]), *solver_cases(metrics)]
+    rows = [
+        [f"{index + 1}. {target['name']}", title, *map(figures[index].get, names)]
+        for index, target in enumerate(metrics["targets"])
+        for _, title, figures in cases
+    ]
+    caption = "metalith validate --solver --report adds the Maxwell solver's figures."
+    if solver := metrics.get("solver"):
+        caption = (
+            f"The model's t differs from the solver's by {solver['model_error_rms']:.3f} rms. Only the "
+            "wafer's rows include its back face, under a continuous wave."
+        )
+    page.table(["Target", "t from", *names], rows, caption)
+
+
+def _yield_section(page: Report, made: dict[str, Any] | None) -> None:
+    page.heading("Yield")
+    if not made:
+        page.text("No trials were run.")
+        return
+    sentence = yield_sentence(made)
+    page.text(f"{sentence[0].upper()}{sentence[1:]}.")
+    if made["yield"] is None:
+        return
+    page.figure(
+        plots.curves_figure(made["bias_um"], made["targets"], "error in every size (µm)", "."),
+        "A point a trial.",
+    )
+    names = sorted({name for target in made["targets"] for name in target["limits"]})
+    page.table(
+        ["Target", *names],
+        [[number, *map(target["limits"].get, names)] for number, target in enumerate(made["targets"], 1)],
+        "A trial must keep all these limits: the spec's, or else a margin round the design's figures.",
+    )

@@ -1,0 +1,121 @@
+"""A design's spec: the surface, its targets and its limits. `docs/specs.md` explains every key."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+# The upper limits also keep out TOML's inf and nan.
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+Spread = Annotated[float, Meta(ge=0, le=1e6)]
+Signed = Annotated[float, Meta(ge=-1e6, le=1e6)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(ge=1, le=10_000)]
+Angle = Annotated[float, Meta(gt=-90, lt=90)]
+
+
+class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Surface(Section, frozen=True):
+    cells: tuple[Count, Count]
+    aperture: Literal["rectangle", "round"] = "rectangle"
+
+
+class Beam(Section, frozen=True):
+    waist_mm: Positive | None = None  # the 1/e² radius of a Gaussian beam's intensity; None is a plane wave
+
+
+class Fabrication(Section, frozen=True):
+    """None takes a default that follows from the library; see `metalith.fabrication`."""
+
+    classes: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
+    min_feature_um: Positive | None = None
+    grid_um: Positive | None = None
+    bias_sigma_um: Spread | None = None
+    size_sigma_um: Spread | None = None
+    depth_error_um: Positive | None = None
+    wafer_um: Positive | None = None
+
+
+class Layout(Section, frozen=True):
+    layer: Annotated[int, Meta(ge=0, le=32_000)] = 1
+    datatype: Annotated[int, Meta(ge=0, le=32_000)] = 0
+    polarity: Literal["pillars", "etch"] = "pillars"
+    etch_bias_um: Signed = 0.0  # how much narrower than drawn a pillar comes out
+    margin_um: Spread | None = None
+
+
+class Limits(Section, frozen=True):
+    min_efficiency: Share | None = None
+    max_image_error: Share | None = None
+    min_oam_purity: Share | None = None
+    max_field_error: Share | None = None
+
+
+class SurfaceLimits(Limits, frozen=True):
+    min_yield: Share | None = None
+
+
+class Target(Section, frozen=True, kw_only=True, tag_field="kind"):
+    frequency_thz: Positive
+    polarization: Literal["x", "y"]
+    weight: Positive = 1.0
+    limits: Limits = field(default_factory=Limits)
+
+
+class Window(Target, frozen=True, kw_only=True):
+    size_mm: tuple[Positive, Positive]
+    distance_mm: Positive
+    center_mm: tuple[Signed, Signed] = (0.0, 0.0)
+    brightness: Annotated[float, Meta(ge=0.01, le=100)] = 1.0  # above 1 buys efficiency with image error
+
+
+class Picture(Window, frozen=True, kw_only=True, tag="image"):
+    image: Any  # a file; from Python, also an array [y, x] from 0 to 1 with row 0 at the lowest y
+    quantity: Literal["intensity", "amplitude"] = "intensity"
+
+
+class Text(Window, frozen=True, kw_only=True, tag="text"):
+    text: Annotated[str, Meta(min_length=1, max_length=200)]
+    font: str | None = None
+
+
+class Focus(Target, frozen=True, kw_only=True, tag="focus"):
+    distance_mm: Positive
+    center_mm: tuple[Signed, Signed] = (0.0, 0.0)
+    radius_mm: Positive | None = None
+    charge: Annotated[int, Meta(ge=-100, le=100)] = 0
+
+
+class Deflector(Target, frozen=True, kw_only=True, tag="deflector"):
+    angle_deg: Angle  # from the axis
+    azimuth_deg: Signed = 0.0  # from +x towards +y
+
+
+class ComplexField(Target, frozen=True, kw_only=True, tag="field"):
+    file: str
+    distance_mm: Positive
+
+
+AnyTarget = Picture | Text | Focus | Deflector | ComplexField
+
+
+class Spec(Section, frozen=True, kw_only=True):
+    format_version: int = 1
+    surface: Surface
+    beam: Beam = field(default_factory=Beam)
+    fabrication: Fabrication = field(default_factory=Fabrication)
+    layout: Layout = field(default_factory=Layout)
+    limits: SurfaceLimits = field(default_factory=SurfaceLimits)
+    targets: Annotated[tuple[AnyTarget, ...], Meta(min_length=1, max_length=256)] = field(name="target")
+    source: str | None = None  # the file that it was read from
+
+    @property
+    def name(self) -> str:
+        return self.source or "the spec"
+
+    def path(self, file: str) -> Path:
+        """Where a file that the spec names lies: beside the spec, with either kind of slash."""
+        return Path(self.source or "").parent / file.replace("\\", "/")

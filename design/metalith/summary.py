@@ -1,0 +1,97 @@
+"""The results of validation, as text, CSV or JSON."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from metalith_core.errors import InputError
+from metalith_core.files import PathLike, refuse_existing, whole_file, write_json
+
+FIGURES = ("efficiency", "window_efficiency", "image_error", "oam_purity", "field_error")
+CAVEAT = (
+    "These figures are predicted cell by cell: each cell is taken to act as in an endless array of itself. "
+    "They leave out the coupling between unlike neighbours, and the wafer's back face."
+)
+
+
+def check_summary_path(path: PathLike, overwrite: bool) -> None:
+    if Path(path).suffix.lower() not in (".csv", ".json"):
+        raise InputError(f"{path}: a summary is written as .csv or .json. Use one of those endings.")
+    refuse_existing(path, overwrite)
+
+
+def solver_cases(metrics: dict[str, Any]) -> list[tuple[str, str, list[dict[str, float]]]]:
+    """A column prefix, a title and the targets' figures, for each case that the solver ran."""
+    if not (solver := metrics.get("solver")):
+        return []
+    shallow, deep = solver["depth"]
+    return [
+        ("solver", "solver", solver["targets"]),
+        ("shallow", f"solver, etch depth {shallow['error_um']:+g} µm", shallow["targets"]),
+        ("deep", f"solver, etch depth {deep['error_um']:+g} µm", deep["targets"]),
+        ("wafer", f"solver, {solver['wafer']['thickness_um']:g} µm wafer", solver["wafer"]["targets"]),
+    ]
+
+
+def yield_sentence(made: dict[str, Any]) -> str:
+    if made["yield"] is None:
+        return f"no yield: {made['reason']}"
+    held = made["held_at_trained_range"]
+    return (
+        f"yield {made['yield']:.0%} of {made['trials']} trials, for an etch bias of "
+        f"{made['bias_sigma_um']:g} µm and size errors of {made['size_sigma_um']:g} µm (σ)"
+        + (f"; {100 * held:.2g}% of the sizes were held at the edge of the trained range" if held else "")
+    )
+
+
+def lines(metrics: dict[str, Any]) -> Iterator[str]:
+    """One design's result, for a terminal."""
+
+    def listed(figures: dict[str, Any]) -> str:
+        return ", ".join(f"{name} {figures[name]:.4g}" for name in FIGURES if name in figures)
+
+    for index, target in enumerate(metrics["targets"]):
+        yield f"{index + 1}. {target['name']}: {listed(target)}"
+        for _, title, figures in solver_cases(metrics):
+            yield f"   {title}: {listed(figures[index])}"
+    if metrics["fabrication"]:
+        yield yield_sentence(metrics["fabrication"])
+    yield from (f"MISSED {miss}" for miss in metrics["misses"])
+
+
+def _rows(result: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    if "error" in result:
+        yield {"folder": result["folder"], "status": "error", "message": result["error"]}
+    for index, target in enumerate(result.get("targets", [])):
+        row = {
+            "folder": result["folder"],
+            "status": "missed" if result["misses"] else "passed",
+            "target": index + 1,
+        }
+        row |= target | {
+            "yield": (result["fabrication"] or {}).get("yield"),
+            "message": "; ".join(result["misses"]),
+        }
+        for prefix, _, figures in solver_cases(result):
+            row |= {f"{prefix}_{name}": value for name, value in figures[index].items()}
+        yield row
+
+
+def write_summary(path: PathLike, results: list[dict[str, Any]], overwrite: bool = False) -> None:
+    """JSON holds everything. CSV has a row for each design and target."""
+    check_summary_path(path, overwrite)
+    if Path(path).suffix.lower() == ".json":
+        write_json(path, {"format_version": 1, "designs": results})
+        return
+    rows = [row for result in results for row in _rows(result)]
+    first = ["folder", "status", "target", "name", "kind", *FIGURES, "yield", "message"]
+    with whole_file(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys([*first, *(name for row in rows for name in row)])))
+        writer.writeheader()
+        writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

@@ -1,0 +1,86 @@
+"""Yield under fabrication error, by Monte Carlo through the served model."""
+
+from collections.abc import Iterator
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from metalith.folder import Design
+from metalith.limits import limits_of, misses, tolerated
+from metalith_client import Models
+from metalith_core.cells import Cells
+
+# Up to this many cells, each gets errors of its own. Beyond it, like cells share about this many draws.
+OWN_ERRORS = 16_384
+# Sizes beyond the trained range are held at its edge and counted. Past this share, no yield is given.
+MAX_HELD = 0.01
+
+
+def estimate_yield(
+    design: Design, models: Models, nominal: list[dict[str, float]], trials: int, seed: int
+) -> dict[str, Any]:
+    """The share of made surfaces on which every target keeps its limits, and each trial's figures."""
+    problem, rng = design.problem, np.random.default_rng(seed)
+    process, library = problem.process, problem.library
+    # One bias from each slice of equal probability: a few trials then cover the distribution evenly.
+    slices = (np.arange(trials) + rng.uniform(1e-9, 1, trials)) / trials
+    bias_um = process.bias_sigma_um * np.array([NormalDist().inv_cdf(share) for share in slices])
+    pool, first, copies = _pool(design)
+    low, high = library.trained_um[:, pool.class_index]
+    used, held = library.used[pool.class_index], []
+
+    def made() -> Iterator[Cells]:
+        for bias in bias_um:
+            sizes = pool.sizes_um.astype(float)
+            sizes[used] += bias + process.size_sigma_um * rng.standard_normal(used.sum())
+            held.append(((sizes < low) | (sizes > high)).sum() / used.sum())
+            yield Cells.of(library, pool.class_index, sizes.clip(low, high))
+
+    figures, shuffle = [], np.random.default_rng([seed, 1])
+    for spectra in models.stream_spectra(made(), problem.channels.frequency_thz):
+        t = problem.channels.pick(spectra.t)
+        figures.append(problem.figures(t if pool is design.cells else t[first + shuffle.integers(copies)]))
+
+    result: dict[str, Any] = {
+        "trials": trials,
+        "bias_sigma_um": process.bias_sigma_um,
+        "size_sigma_um": process.size_sigma_um,
+        "held_at_trained_range": float(np.mean(held)),
+    }
+    if np.mean(held) > MAX_HELD:
+        reason = (
+            f"with these errors {np.mean(held):.1%} of the sizes leave the model's trained range; lower "
+            "bias_sigma_um or size_sigma_um, or train on a wider range"
+        )
+        return result | {"yield": None, "reason": reason}
+    limits = [
+        tolerated(designed) | limits_of(problem.spec, target)
+        for designed, target in zip(nominal, problem.spec.targets, strict=True)
+    ]
+    passed = [not any(map(misses, trial, limits)) for trial in figures]
+    targets = [
+        {name: [trial[index][name] for trial in figures] for name in designed}
+        | {"limits": {name: value for name, value in limits[index].items() if name[4:] in designed}}
+        for index, designed in enumerate(nominal)
+    ]
+    return result | {
+        "yield": float(np.mean(passed)),
+        "bias_um": bias_um.tolist(),
+        "passed": passed,
+        "targets": targets,
+    }
+
+
+def _pool(design: Design) -> tuple[Cells, np.ndarray, np.ndarray]:
+    """The cells to perturb in a trial; then, for each site, the first and the number of its copies there."""
+    count = len(design.cells)
+    if count <= OWN_ERRORS:
+        return design.cells, np.arange(count), np.ones(count, int)
+    distinct, which = design.distinct
+    copies = np.ceil(np.bincount(which) * OWN_ERRORS / count).astype(int)
+    return (
+        distinct[np.repeat(np.arange(len(distinct)), copies)],
+        (copies.cumsum() - copies)[which],
+        copies[which],
+    )
