@@ -52,7 +52,7 @@ class Card:
                 for key in ("input", "output")
             }
             library = stored.get("library") and Library.from_dict(stored["library"])
-            return cls(**stored | tensors | {"library": library})
+            return cls(**{**stored, **tensors, "library": library})
         except (KeyError, TypeError) as error:
             raise InputError(f"{source}: not a Metalith model card ({error!r}).") from error
 

@@ -24,7 +24,7 @@ from metalith_optics.solver.weak_form import WeakForm
 
 DEFAULT_ORDER = 9
 LARGEST_ORDER = 25
-TOLERANCE = 1e-3  # on the estimated error in t, at every frequency
+TOLERANCE = 3e-4  # on the estimated error in t, at every frequency
 
 
 class ClassSolver:
@@ -55,7 +55,7 @@ class ClassSolver:
         self.k = torch.tensor(k, device=device)
         self.weights: dict[tuple[object, torch.dtype], FrequencyWeights] = {}
         # Small batches stay in a CPU's cache; a GPU needs large ones.
-        self.batch = max(1, int((5e4 if device == "cpu" else 2e7) / len(self.blocks[0].g) ** 2))
+        self.batch = max(1, int((5e4 if device == "cpu" else 2e7) / max(100, len(self.blocks[0].g)) ** 2))
 
     def layers(self, sizes_um: np.ndarray, single: bool) -> list[Layer]:
         sizes = torch.tensor(
@@ -117,7 +117,7 @@ def solve_cells(
 
     `order` is the highest Fourier harmonic. `exact` takes the slow eigenmode solve at every frequency.
     With `wafer_um` the substrate is that thick, and lit from the air under it by a continuous wave;
-    t's phase then runs from the wafer's back face. `progress` is told the solves done so far, and their total.
+    t's phase then runs from the wafer's back face. `progress` is told the solves done, and their total.
     """
     wanted = (
         library.frequency_thz if frequency_thz is None else np.atleast_1d(np.asarray(frequency_thz, float))
@@ -125,6 +125,13 @@ def solve_cells(
     if wanted.ndim != 1 or not wanted.size or not (np.isfinite(wanted) & (wanted > 0)).all():
         raise InputError(f"frequency_thz is {wanted.tolist()}. Give a list of frequencies above 0.")
     check_solvable(library, order)
+    assert library.stack is not None
+    index = max(library.stack.pillar_permittivity, library.stack.substrate_permittivity) ** 0.5
+    if (needed := index * library.period_um * wanted.max() / SPEED_OF_LIGHT_UM_THZ) > 2 * order + 1:
+        raise InputError(
+            f"At {wanted.max():g} THz the period is {needed:.3g} wavelengths in the material, far beyond "
+            f"order {order}. Check the units, or raise the order."
+        )
     if wafer_um is not None and not 0 <= wafer_um < np.inf:
         raise InputError(f"The wafer's thickness is {wafer_um} µm. Give 0 or more.")
     cells = cells.checked(library)
@@ -136,9 +143,9 @@ def solve_cells(
     # A wafer's echoes change too fast with frequency for one basis to serve many.
     bands = [slice(None)] if wafer_um is None else [slice(i, i + 1) for i in range(len(frequencies))]
     jobs = []
-    for index, band in product(np.unique(cells.class_index).tolist(), bands):
-        solver = _class_solver(library, index, tuple(frequencies[band].tolist()), order, wafer_um, device)
-        rows = np.flatnonzero(cells.class_index == index)
+    for kind, band in product(np.unique(cells.class_index).tolist(), bands):
+        solver = _class_solver(library, kind, tuple(frequencies[band].tolist()), order, wafer_um, device)
+        rows = np.flatnonzero(cells.class_index == kind)
         jobs += [(solver, rows[i : i + solver.batch], band) for i in range(0, len(rows), solver.batch)]
     jobs.sort(key=lambda job: job[0].batch)  # the slowest first, so that the cores finish together
 

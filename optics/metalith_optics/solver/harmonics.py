@@ -48,8 +48,8 @@ class Harmonics:
 def mirror_planes(cell_class: CellClass, period_um: float) -> tuple[bool, bool]:
     """Along x and y: whether a plane through the first shape's centre bisects every shape."""
     centers = np.array([shape.center_um for shape in cell_class.shapes])
-    x, y = coincide(centers - centers[0], period_um / 2).all(axis=0)
-    return bool(x), bool(y)
+    x, y = coincide(centers - centers[0], period_um / 2).T
+    return bool(x.all()), bool(y.all())
 
 
 @cache

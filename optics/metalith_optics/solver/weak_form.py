@@ -38,7 +38,7 @@ def _per_cell(field: Tensor, matrix: Tensor) -> Tensor:
 
 
 def _invert(matrix: Tensor) -> Tensor:
-    """Inverts symmetric matrices in place, by halves: nearly all matrix products, so far faster than LAPACK."""
+    """Inverts symmetric matrices in place, by halves: nearly all matrix products, which beat LAPACK."""
     half = (matrix.shape[-1] + 15) // 32 * 16
     if matrix.shape[-1] <= 40:
         return matrix.copy_(torch.linalg.inv_ex(matrix)[0])
@@ -101,7 +101,7 @@ class WeakForm:
 
 
 class NearbyInverse:
-    """The inverse of a real system close to the true one around `k`: no absorption, and closed half-spaces."""
+    """The inverse of a real system close to the true one around `k`: no absorption, no radiation."""
 
     def __init__(self, form: WeakForm, k: float) -> None:
         self.form, self.lateral, curl, size = form, form.lateral.real, form.curl[:, 0], len(form.g)

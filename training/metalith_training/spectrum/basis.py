@@ -25,7 +25,7 @@ def principal_curves(t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @torch.no_grad()
 def set_basis(network: ResonantNetwork, curves: np.ndarray, strength: np.ndarray) -> None:
-    """Puts the nodes where interpolation is best conditioned, and starts the smooth part on the main curves."""
+    """Puts the nodes where interpolation is best conditioned; the smooth part starts on the main curves."""
     nodes = np.sort(scipy.linalg.qr(curves, pivoting=True, mode="r")[1][: len(curves)])
     basis = np.linalg.solve(curves[:, nodes], curves)
     network.nodes.copy_(torch.from_numpy(nodes))

@@ -78,7 +78,9 @@ class GatedBlock(nn.Module):
         self.gate, self.value, self.out = (nn.Linear(width, width) for _ in range(3))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return hidden + self.out(nn.functional.silu(self.gate(hidden)) * self.value(hidden))
+        # Unnormalised, each block would square its input, and cells at the limits would blow up.
+        level = nn.functional.layer_norm(hidden, hidden.shape[-1:])
+        return hidden + self.out(nn.functional.silu(self.gate(level)) * self.value(level))
 
 
 class ResonantNetwork(SpectrumNetwork):

@@ -116,7 +116,7 @@ def evaluate_spectrum(model: Path, data: PathLike, output: Path | None, *, overw
     if output:
         report = Report(f"Spectrum model for {card.cell_library.name}")
         report.text(
-            "Errors are mean squares over the real and imaginary parts of t, on cells that training never saw."
+            "Errors are mean squares over t's real and imaginary parts, on cells that training never saw."
         )
         report.table(*table)
         _add_errors(report, result, card)

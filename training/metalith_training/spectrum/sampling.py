@@ -1,8 +1,8 @@
 """Which cells a simulated data set holds. Each shard follows from the seed and its own name alone."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 from scipy.stats import qmc
@@ -12,51 +12,67 @@ from metalith_core.library import Library
 from metalith_training.spectrum.dataset import SPLITS
 
 SHARD_CELLS = 128
-EVEN_SHARDS = 4  # of a class's training cells; the later ones lean toward large pillars
+EVEN_SHARDS = 4  # of a class's "spread" cells; the later ones lean toward large pillars
 LEAN = 0.8
+ALIKE_SHARE = 5  # one training cell in this many is of the "alike" kind
 
 
 @dataclass(frozen=True)
 class Shard:
+    """The kinds:
+
+    "uniform", for held-out cells: independent and uniform over the design range.
+    "spread": a Sobol sequence over the wider trained range, denser where pillars are large, since
+    resonances crowd there.
+    "alike": sizes scattered about one common size and cut off at the limits. Designs pick such cells, and
+    with many sizes an even sample never comes near them.
+    """
+
     split: str
+    kind: Literal["uniform", "spread", "alike"]
     class_index: int
     number: int
     count: int
 
     @property
     def name(self) -> str:
-        return f"{self.class_index:02d}-{self.number:04d}-{self.count}"
+        return f"{self.class_index:02d}-{self.kind}-{self.number:04d}"
+
+    def _shares(self, along_y: np.ndarray, seed: int) -> np.ndarray:
+        """How far up its range each size is, (cell, size)."""
+        stream = [seed, SPLITS.index(self.split), self.class_index]
+        if self.kind == "spread":
+            sobol = qmc.Sobol(len(along_y), seed=np.random.default_rng(stream))
+            if self.number:
+                sobol.fast_forward(self.number * SHARD_CELLS)
+            return sobol.random(SHARD_CELLS) ** (1 if self.number < EVEN_SHARDS else LEAN)
+        rng, shape = np.random.default_rng([*stream, self.number]), (SHARD_CELLS, len(along_y))
+        if self.kind == "uniform":
+            return rng.random(shape)
+        common, scatter = rng.uniform(-0.05, 1.05, (SHARD_CELLS, 2)), rng.random((SHARD_CELLS, 1)) ** 2
+        return np.clip(common[:, along_y.astype(int)] + 0.8 * scatter * rng.normal(size=shape), 0, 1)
 
     def cells(self, library: Library, seed: int) -> Cells:
-        """Held-out cells are independent and uniform over the design range. Training cells follow a Sobol
-        sequence over the wider trained range, denser where pillars are large, since resonances crowd there.
-        """
-        used, stream = library.used[self.class_index], [seed, SPLITS.index(self.split), self.class_index]
+        used, shapes = library.used[self.class_index], library.classes[self.class_index].shapes
+        along_y = np.isin(library.parameters, [shape.size_y for shape in shapes])
         shares = np.zeros((self.count, len(used)))
-        if self.split == "train":
-            sobol = qmc.Sobol(int(used.sum()), seed=np.random.default_rng(stream))
-            with warnings.catch_warnings(action="ignore"):  # that a last, short shard is no power of two
-                points = (sobol.fast_forward(self.number * SHARD_CELLS) if self.number else sobol).random(
-                    self.count
-                )
-            shares[:, used] = points if self.number < EVEN_SHARDS else points**LEAN
-        else:
-            shares[:, used] = np.random.default_rng([*stream, self.number]).random((self.count, used.sum()))
-        low, high = (library.trained_um if self.split == "train" else library.design_um)[:, self.class_index]
+        shares[:, used] = self._shares(along_y[used], seed)[: self.count]
+        low, high = (library.design_um if self.kind == "uniform" else library.trained_um)[:, self.class_index]
         sizes = (low + shares * (high - low)).astype(np.float32)
         return Cells.of(library, np.full(self.count, self.class_index), sizes)
 
 
 def plan(counts: Mapping[str, Mapping[int, int]]) -> list[Shard]:
-    """Shards for {split: {class index: cells}}, in an order in which all classes grow together."""
-    shards = [
-        (
-            split == "train",
-            start / total,
-            Shard(split, index, start // SHARD_CELLS, min(SHARD_CELLS, total - start)),
-        )
-        for split, by_class in counts.items()
-        for index, total in by_class.items()
-        for start in range(0, total, SHARD_CELLS)
-    ]
+    """Shards for {split: {class index: cells}}: held-out cells first, then all classes growing together."""
+    shards = []
+    for split, by_class in counts.items():
+        for index, total in by_class.items():
+            alike = total // ALIKE_SHARE
+            kinds: dict[Any, int] = (
+                {"spread": total - alike, "alike": alike} if split == "train" else {"uniform": total}
+            )
+            for kind, count in kinds.items():
+                for start in range(0, count, SHARD_CELLS):
+                    shard = Shard(split, kind, index, start // SHARD_CELLS, min(SHARD_CELLS, count - start))
+                    shards.append((split == "train", start / count, shard))
     return [shard for *_, shard in sorted(shards, key=lambda entry: entry[:2])]

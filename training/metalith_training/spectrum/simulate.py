@@ -97,9 +97,7 @@ def simulate(
     }
     asked = [count for by_class in counts.values() for count in by_class.values()]
     if min(asked) < 0 or sum(asked) > MOST_CELLS:
-        raise InputError(
-            f"Cell counts must be 0 or more, and {MOST_CELLS:,} at most in all; got {sum(asked):,}."
-        )
+        raise InputError(f"Give cell counts of 0 or more, and {MOST_CELLS:,} at most in all.")
     check_solvable(library, order)
     source = {"kind": "solver", "order": order, "seed": seed}
     if (Path(folder) / HEADER_FILE).exists():
