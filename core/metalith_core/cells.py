@@ -1,6 +1,7 @@
 """A list of cells, its CSV table, and its encoding as a model's input."""
 
 import csv
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from metalith_core.errors import InputError
 from metalith_core.files import PathLike, whole_file
 from metalith_core.library import Library
 from metalith_core.tables import read_table
+from metalith_core.units import LENGTHS_UM, split_unit
 
 POSITION = ("x_um", "y_um")
 # Sizes that miss a limit by this share of it are rounding, in a table or in float32.
@@ -53,15 +55,31 @@ class Cells:
 
     @classmethod
     def read(cls, path: PathLike) -> "Cells":
-        table = read_table(path, lambda names: "class" in names, "a column named class, then the sizes")
-        labels = [label.lower().replace("×", "x").replace(" ", "") for label in table.columns["class"]]
-        class_names, class_index = np.unique(np.array(labels, str), return_inverse=True)
-        names = tuple(name for name in table.columns if name.endswith("_um") and name not in POSITION)
-        sizes = np.array([table.numbers(name) for name in names]).reshape(len(names), len(labels)).T
-        placed = all(name in table.columns for name in POSITION)
-        position = np.stack([table.numbers(name) for name in POSITION], axis=1) if placed else None
-        sizes = np.where(np.isnan(sizes), 0, sizes)
-        return cls(tuple(class_names.tolist()), class_index, names, sizes, position, str(path), table.lines)
+        """A size's column ends in its unit, as `wx00_um` or `wx00 (nm)` do. Other columns are passed over."""
+        table = read_table(
+            path,
+            lambda names: "class" in names and any(split_unit(name)[1] in LENGTHS_UM for name in names),
+            "a column named class, then the sizes, each with its unit at the end of its name, such as _um",
+        )
+        texts = table.text("class")
+        labels = {text: re.sub("[×*]", "x", "".join(text.lower().split())) for text in set(texts)}
+        class_names = tuple(sorted(set(labels.values())))
+        place = {name: index for index, name in enumerate(class_names)}
+        class_index = np.array([place[labels[text]] for text in texts], int)
+
+        columns: dict[str, str] = {}
+        for column in table.names:
+            stem, unit = split_unit(column)
+            if unit in LENGTHS_UM and columns.setdefault(f"{stem}_um", column) != column:
+                raise InputError(f"{path}: {columns[f'{stem}_um']} and {column} are the same size. Keep one.")
+        names = tuple(name for name in columns if name not in POSITION)
+        placed = all(name in columns for name in POSITION)
+        wanted = [columns[name] for name in (*names, *(POSITION if placed else ()))]
+        values = table.numbers(wanted)
+        values *= [LENGTHS_UM[split_unit(column)[1]] for column in wanted]
+        sizes, position = values[:, : len(names)], values[:, len(names) :] if placed else None
+        sizes[np.isnan(sizes)] = 0
+        return cls(class_names, class_index, names, sizes, position, str(path), table.lines)
 
     def write(self, path: PathLike) -> None:
         columns = [np.array(self.class_names)[self.class_index].tolist()]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from metalith.cli import designing, holograms, importing, serving, training
+from metalith.cli import designing, holograms, importing, serving, simulating, training
 from metalith_core.errors import MetalithError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (designing, holograms, serving, training, importing):
+for group in (designing, holograms, serving, simulating, training, importing):
     app.add_typer(group.app)
 
 

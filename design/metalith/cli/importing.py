@@ -1,3 +1,124 @@
+"""Bringing in users' own results: sweeps of cells, and scans of a finished surface."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
 
+from metalith.cli.holograms import Component, Frequency, Pitch, Plane
+from metalith.cli.options import Output, Overwrite, Seed
+from metalith_core.errors import InputError
+
 app = typer.Typer()
+
+
+def _conditions(entries: list[str]) -> dict[str, float]:
+    try:
+        return {name: float(value) for name, value in (entry.split("=") for entry in entries)}
+    except ValueError:
+        raise InputError(f"--where is {' '.join(entries)!r}. Give NAME=NUMBER, such as H=200.") from None
+
+
+@app.command("import")
+def import_command(
+    source: Annotated[
+        Path, typer.Argument(help="A folder or a file: Touchstone, CST text, CSV, .mat or .npz.")
+    ],
+    output: Output,
+    period: Annotated[float | None, typer.Option(help="The lattice's period, in --unit.")] = None,
+    size_x: Annotated[str | None, typer.Option(help="The parameter that is the pillar's size in x.")] = None,
+    size_y: Annotated[str | None, typer.Option(help="In y; the same one for a square or a circle.")] = None,
+    unit: Annotated[str | None, typer.Option(help="Of the period and the sizes: nm, um, mm, ...")] = None,
+    shape: Annotated[Literal["rectangle", "ellipse"], typer.Option(help="For the mask.")] = "rectangle",
+    library: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A library file, for cells other than one pillar.")
+    ] = None,
+    cell_class: Annotated[
+        str | None, typer.Option("--class", help="The library's class that was swept.")
+    ] = None,
+    txx: Annotated[str | None, typer.Option(help="The curve that is t_xx, such as S21.")] = None,
+    tyy: Annotated[str | None, typer.Option(help="The curve that is t_yy.")] = None,
+    time_convention: Annotated[
+        Literal["physics", "engineering"] | None,
+        typer.Option(help="physics is exp(-iwt); engineering is exp(+jwt), as in CST and HFSS."),
+    ] = None,
+    frequency_unit: Annotated[
+        str | None, typer.Option(help="If the file has none: GHz, THz, nm, ...")
+    ] = None,
+    phase_unit: Annotated[Literal["deg", "rad"] | None, typer.Option(help="If the file has none.")] = None,
+    decibels: Annotated[bool, typer.Option("--decibels", help="Curves called magnitude are in dB.")] = False,
+    axes: Annotated[str | None, typer.Option(help="Of arrays, in turn, such as L_y,L_x,frequency.")] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Keep only such runs. May be repeated.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A parameter that follows from the sizes.")
+    ] = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a data set from your own sweep of cells."""
+    from metalith_core.library_file import find_library
+    from metalith_training.sweeps.importing import import_sweep
+    from metalith_training.sweeps.runs import Settings
+
+    settings = Settings(
+        library=find_library(library) if library else None,
+        period=period,
+        size_x=size_x,
+        size_y=size_y,
+        unit=unit,
+        shape=shape,
+        cell_class=cell_class,
+        txx=txx,
+        tyy=tyy,
+        time_convention=time_convention,
+        frequency_unit=frequency_unit,
+        phase_unit=phase_unit,
+        decibels=decibels,
+        axes=axes.split(",") if axes else (),
+        where=_conditions(where or []),
+        ignore=ignore or (),
+        seed=seed,
+    )
+    imported = import_sweep(source, output, settings, overwrite=overwrite)
+    print(*imported.findings, f"The data set is in {output}.", sep="\n")
+
+
+@app.command()
+def compare(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A design.")],
+    scan: Annotated[Path, typer.Argument(help="A .npz, a .npy, a CST export or a scanner's table.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A folder. Default: DIR/compare-NAME, after the scan."),
+    ] = None,
+    target: Annotated[
+        int | None, typer.Option(min=1, help="Which of the spec's, from 1. Default: the best match.")
+    ] = None,
+    distance_mm: Annotated[
+        float | None, typer.Option(help="From the surface to the scan. Default: the target's.")
+    ] = None,
+    incident: Annotated[
+        float | None, typer.Option(help="The incident wave's peak amplitude, in the scan's units.")
+    ] = None,
+    mirror: Annotated[
+        Literal["x", "y", "xy"] | None, typer.Option(help="The scan's axes that run against the design's.")
+    ] = None,
+    frequency_ghz: Frequency = None,
+    pitch_mm: Pitch = None,
+    component: Component = None,
+    z_mm: Plane = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Align a measured or simulated field with a design's prediction, and compare their figures."""
+    from metalith.comparison import Reading, compare_scan
+    from metalith.comparison_report import lines, write_comparison
+    from metalith_core.files import refuse_existing
+
+    output = output or folder / f"compare-{scan.stem}"
+    refuse_existing(output, overwrite)
+    reading = Reading(frequency_ghz, pitch_mm, component, z_mm, mirror or "")
+    result = compare_scan(folder, scan, reading, target=target, distance_mm=distance_mm, incident=incident)
+    write_comparison(result, output, overwrite)
+    print(*lines(result), f"See {output / 'report.html'}", sep="\n")

@@ -1,4 +1,4 @@
-"""Commands that make data, train the spectrum model, and evaluate either kind of model."""
+"""Commands that train the spectrum model, and evaluate either kind of model."""
 
 import shlex
 import sys
@@ -11,61 +11,6 @@ from metalith.cli.options import Model, Output, Overwrite, Seed
 from metalith_core.errors import InputError
 
 app = typer.Typer()
-
-
-def _counts(text: str) -> int | dict[str, int]:
-    try:
-        if "=" not in text:
-            return int(text)
-        return {name.strip(): int(count) for name, count in (part.split("=") for part in text.split(","))}
-    except ValueError:
-        raise InputError(f"--cells is {text!r}. Give a number, or pairs such as 1x1=500,2x2=4000.") from None
-
-
-@app.command()
-def simulate(
-    output: Output,
-    cells: Annotated[
-        str, typer.Option(help="Training cells a class, or pairs such as 1x1=500,2x2=4000.")
-    ] = "512",
-    test_cells: Annotated[int, typer.Option(min=1, help="For each class.")] = 200,
-    validation_cells: Annotated[int, typer.Option(min=1, help="For each class.")] = 64,
-    order: Annotated[int, typer.Option(help="The solver's highest Fourier harmonic.")] = 9,
-    workers: Annotated[int | None, typer.Option(min=1, help="Processes. Default: one a core.")] = None,
-    seed: Seed = 0,
-) -> None:
-    """Make a data set with the Maxwell solver. The same command resumes it, and larger counts add to it."""
-    from functools import partial
-
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    from metalith_core.library_file import silicon_library
-    from metalith_training.spectrum import simulate as making
-
-    console = Console(stderr=True)
-    with Progress(
-        *Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True
-    ) as bar:
-        task = bar.add_task("cells", total=None)
-
-        def progress(done: int, total: int) -> None:
-            bar.update(task, completed=done, total=total)
-            if not console.is_terminal:
-                print(f"{done:,} of {total:,} cells", file=sys.stderr, flush=True)
-
-        making.simulate(
-            output,
-            silicon_library(),
-            _counts(cells),
-            test_cells=test_cells,
-            validation_cells=validation_cells,
-            order=order,
-            seed=seed,
-            runner=partial(making.on_this_machine, workers=workers),
-            progress=progress,
-        )
-    print(f"The data set is in {output}.")
 
 
 @app.command()

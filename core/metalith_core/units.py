@@ -1,0 +1,54 @@
+"""Users' units of length and frequency, and the names that carry them. Inside, all is µm and THz."""
+
+import re
+from functools import lru_cache
+
+import numpy as np
+
+from metalith_core.errors import InputError
+from metalith_core.library import SPEED_OF_LIGHT_UM_THZ
+
+LENGTHS_UM = {"m": 1e6, "cm": 1e4, "mm": 1e3, "um": 1.0, "nm": 1e-3, "mil": 25.4, "in": 25400.0}
+FREQUENCIES_THZ = {"hz": 1e-12, "khz": 1e-9, "mhz": 1e-6, "ghz": 1e-3, "thz": 1.0, "phz": 1e3}
+_KNOWN = {*LENGTHS_UM, *FREQUENCIES_THZ, "deg", "rad"}
+_SPELLINGS = {"μm": "um", "micron": "um", "microns": "um", "°": "deg", "degrees": "deg", "radians": "rad"}
+
+
+def spelled(unit: str) -> str:
+    """A unit as the tables here spell it. Case folding also joins the micro sign and the Greek mu."""
+    folded = unit.strip().casefold()
+    return _SPELLINGS.get(folded, folded)
+
+
+def length_scale(unit: str, place: str) -> float:
+    """How many µm one `unit` is."""
+    if spelled(unit) not in LENGTHS_UM:
+        raise InputError(f"{place} is {unit!r}. Give a length's unit: {', '.join(LENGTHS_UM)}.")
+    return LENGTHS_UM[spelled(unit)]
+
+
+def to_thz(values: np.ndarray, unit: str, place: str) -> np.ndarray:
+    """Frequencies in THz. A unit of length makes the values wavelengths in vacuum."""
+    if spelled(unit) in FREQUENCIES_THZ:
+        return values * FREQUENCIES_THZ[spelled(unit)]
+    if spelled(unit) not in LENGTHS_UM:
+        raise InputError(
+            f"{place} is {unit!r}. Give Hz, kHz, MHz, GHz or THz; for wavelengths, a length's unit."
+        )
+    with np.errstate(divide="ignore"):
+        return SPEED_OF_LIGHT_UM_THZ / (values * LENGTHS_UM[spelled(unit)])
+
+
+def tidy(value: float) -> float:
+    """Without the last bits' noise from a change of unit, so that 700 nm is 0.7 µm."""
+    return float(f"{value:.12g}")
+
+
+@lru_cache(maxsize=4096)
+def split_unit(name: str) -> tuple[str, str]:
+    """`L_x [nm]`, `L_x (nm)`, `L_x / nm` and `L_x_nm` all give ("l_x", "nm"). No unit gives ""."""
+    name = name.strip().lstrip("$").casefold()
+    found = re.fullmatch(r"(.+?)[\s_/\[(]+(?:in )?([^\s_/\[(\])]+)[\])]?", name)
+    if found and spelled(found[2]) in _KNOWN:
+        return found[1], spelled(found[2])
+    return name.removesuffix("[]").strip(), ""

@@ -1,0 +1,253 @@
+"""A measured or simulated field beside a design's prediction: the work behind `metalith compare`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from metalith.alignment import coarse_offset, correlation, fit_offset, similarity, values_at
+from metalith.folder import Design
+from metalith.goals import Goal, describe, distance_mm
+from metalith.lattice import Lattice
+from metalith.problem import plain
+from metalith.spec import Deflector
+from metalith_core.errors import InputError
+from metalith_core.fields import Field, read_field
+from metalith_core.files import PathLike
+from metalith_optics.merit import intensity
+from metalith_optics.projection import Projector
+
+MOST_SIDE = 2048
+NEED_PHASE = ("oam_purity", "field_error")
+POOR_MATCH = 0.7  # a correlation of intensities
+CLEARLY_BETTER = 0.1
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read the scan: the arguments of `read_field`, and the axes to reverse."""
+
+    frequency_ghz: float | None = None
+    pitch_mm: float | None = None
+    component: str | None = None
+    z_mm: float | None = None
+    mirror: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    scan: Field  # in the design's coordinates, units and phase
+    predicted: np.ndarray  # on the scan's points
+    metrics: dict[str, Any]  # as in the comparison's metrics.json
+
+
+@dataclass(frozen=True, eq=False)
+class _Plane:
+    """One target's light, in the scan's plane."""
+
+    number: int  # in the spec, from 1
+    goal: Goal
+    lattice: Lattice
+    leaving: np.ndarray
+    distance_mm: float
+
+    @property
+    def detail_mm(self) -> float:
+        return self.lattice.detail_mm(self.goal.target.frequency_thz, self.distance_mm)
+
+    def predict(self, x_mm: np.ndarray, y_mm: np.ndarray) -> np.ndarray:
+        optics = self.goal.target.frequency_thz, self.distance_mm
+        return Projector(self.lattice.shape, self.lattice.pitch_mm, x_mm[None, :], y_mm[:, None], *optics)(
+            self.leaving
+        )
+
+    def locate(self, scan: Field) -> tuple[float, np.ndarray]:
+        """The correlation of intensities at the best offset, and that offset."""
+        start = coarse_offset(scan, self.predict, self.goal.view(self.leaving, self.lattice), self.detail_mm)
+        offset = fit_offset(scan, self.predict, start, self.detail_mm)
+        predicted = self.predict(scan.x_mm - offset[0], scan.y_mm - offset[1])
+        return correlation(intensity(scan.field), intensity(predicted).astype(float)), offset
+
+
+def _mirrored(scan: Field, axes: str) -> Field:
+    if "x" in axes:
+        scan = replace(scan, x_mm=-scan.x_mm[::-1], field=scan.field[:, ::-1])
+    return replace(scan, y_mm=-scan.y_mm[::-1], field=scan.field[::-1]) if "y" in axes else scan
+
+
+def _read(path: PathLike, reading: Reading, frequency_ghz: float, polarization: str) -> Field:
+    """Of a table that holds both Ex and Ey, the target's own."""
+    options: dict[str, Any] = {"pitch_mm": reading.pitch_mm, "z_mm": reading.z_mm}
+    try:
+        scan = read_field(path, frequency_ghz, component=reading.component or polarization, **options)
+    except InputError:
+        scan = read_field(path, frequency_ghz, component=reading.component, **options)
+    values = scan.field[0] if scan.field.shape[:-2] == (1,) else scan.field
+    if values.ndim != 2 or max(values.shape) > MOST_SIDE:
+        raise InputError(
+            f"{path}: has shape {values.shape}. Give one field, of at most {MOST_SIDE:,} points a side."
+        )
+    if not np.iscomplexobj(values) and values.min() < 0:
+        raise InputError(
+            f"{path}: an amplitude is {values.min():g}. Give linear amplitudes, or the complex field."
+        )
+    if not values.any():
+        raise InputError(f"{path}: the field is zero everywhere. Give one that carries light.")
+    return _mirrored(replace(scan, field=values.astype(np.result_type(values, float))), reading.mirror)
+
+
+def _candidates(
+    folder: Path, design: Design, path: PathLike, reading: Reading, target: int | None, distance: float | None
+) -> Iterator[tuple[_Plane, Field]]:
+    """The targets at a frequency that the scan holds."""
+    goals, lattice, faults = design.problem.goals, design.problem.lattice, []
+    if target is not None and not 1 <= target <= len(goals):
+        raise InputError(f"--target is {target}. The design has targets 1 to {len(goals)}.")
+    if distance is not None and not lattice.pitch_mm <= distance < np.inf:
+        raise InputError(f"--distance-mm is {distance:g}. Give at least one cell, {lattice.pitch_mm:g} mm.")
+    numbers = [target] if target else list(range(1, len(goals) + 1))
+    for number in numbers:
+        goal = goals[number - 1]
+        frequency_ghz = 1000 * goal.target.frequency_thz
+        try:
+            if (
+                reading.frequency_ghz is not None
+                and not abs(reading.frequency_ghz / frequency_ghz - 1) <= 0.005
+            ):
+                raise InputError(
+                    f"--frequency-ghz is {reading.frequency_ghz:g}, and the target is at {frequency_ghz:g}."
+                )
+            if isinstance(goal.target, Deflector) and distance is None:
+                raise InputError(f"Target {number} is a beam, with no plane of its own. Give --distance-mm.")
+            scan = _read(path, reading, frequency_ghz, goal.target.polarization)
+        except InputError as error:
+            faults.append(error)
+            continue
+        leaving = read_field(folder / f"field_{number}_surface.npz").field
+        if leaving.shape != lattice.shape:
+            raise InputError(
+                f"{folder}: its spec no longer fits its fields. Restore the spec, or design again."
+            )
+        yield _Plane(number, goal, lattice, leaving, distance or distance_mm(goal.target, lattice)), scan
+    if len(faults) == len(numbers):
+        raise faults[0]
+
+
+def _covered(goal: Goal, scan: Field) -> float:
+    """The share of the target's points that the scan holds."""
+    lit = replace(scan, field=np.ones(scan.field.shape))
+    return float((values_at(lit, goal.measure.x_mm, goal.measure.y_mm) > 0.5).mean())
+
+
+def _figures(plane: _Plane, scan: Field, predicted: np.ndarray) -> dict[str, Any]:
+    """The prediction at every point of the target, then on the scan's points alone, and then the scan."""
+    goal, lattice, phased = plane.goal, plane.lattice, np.iscomplexobj(scan.field)
+    if isinstance(goal.target, Deflector):  # its efficiency is defined on the surface
+        return {"design": {}, "sampled": {}, "scan": {}}
+    measure, optics = goal.measure, (goal.target.frequency_thz, plane.distance_mm)
+    fields = {
+        "design": Projector(lattice.shape, lattice.pitch_mm, measure.x_mm, measure.y_mm, *optics)(
+            plane.leaving
+        ),
+        "sampled": values_at(
+            replace(scan, field=predicted if phased else abs(predicted)), measure.x_mm, measure.y_mm
+        ),
+        "scan": values_at(scan, measure.x_mm, measure.y_mm),
+    }
+    return {
+        column: {
+            name: value if phased or column == "design" or name not in NEED_PHASE else None
+            for name, value in plain(measure.figures(field + 0j, lattice.incident_mm2)).items()
+        }
+        for column, field in fields.items()
+    }
+
+
+def _doubts(
+    plane: _Plane, read: Field, scan: Field, predicted: np.ndarray, match: float, mirror: str
+) -> Iterator[str]:
+    """The slips that are easy to make in a lab, where the scan points to one."""
+    if match < 1 - CLEARLY_BETTER:
+        other, axes = max((plane.locate(_mirrored(read, axes))[0], axes) for axes in ("x", "y", "xy"))
+        if other > match + CLEARLY_BETTER:
+            wanted = "".join(sorted(set(axes) ^ set(mirror)))
+            remedy = f"pass --mirror {wanted}" if wanted else "leave out --mirror"
+            yield (
+                f"Mirrored in {axes}, the scan correlates at {other:.2f}. If its axes run that way, {remedy}."
+            )
+    if match < POOR_MATCH:
+        yield (
+            "The scan is little like the prediction, so the offset may be wrong. Check its units, plane "
+            "and target."
+        )
+    if np.iscomplexobj(scan.field) and (
+        similarity(scan.field.conj(), predicted) > similarity(scan.field, predicted) + CLEARLY_BETTER
+    ):
+        yield (
+            "The scan's conjugate fits better. Tables are read as exp(+jωt), and arrays as exp(−iωt): "
+            "check which it is."
+        )
+    if (step := max(np.diff(scan.x_mm).max(), np.diff(scan.y_mm).max())) > 1.5 * plane.detail_mm:
+        yield (
+            f"Steps of {step:.3g} mm miss detail of {plane.detail_mm:.3g} mm. Judge the scan by the sampled "
+            "column."
+        )
+
+
+def compare_scan(
+    folder: PathLike,
+    path: PathLike,
+    reading: Reading | None = None,
+    *,
+    target: int | None = None,
+    distance_mm: float | None = None,
+    incident: float | None = None,
+) -> Comparison:
+    """Fits an offset, and one complex factor. `incident`, the incident amplitude, fixes that factor's size."""
+    reading, design = reading or Reading(), Design.load(folder)
+    if incident is not None and not 0 < incident < np.inf:
+        raise InputError(f"--incident is {incident:g}. Give an amplitude above 0.")
+    candidates = list(_candidates(Path(folder), design, path, reading, target, distance_mm))
+    located = [(*plane.locate(read), plane, read) for plane, read in candidates]
+    match, offset, plane, read = max(located, key=lambda entry: round(entry[0], 3))
+
+    x, y, phased = read.x_mm - offset[0], read.y_mm - offset[1], np.iscomplexobj(read.field)
+    predicted = plane.predict(x, y).astype(complex)
+    factor = 1 / incident if incident else np.linalg.norm(predicted) / np.linalg.norm(read.field)
+    turn = np.exp(1j * np.angle(np.vdot(read.field, predicted))) if phased else 1
+    scan = Field(x, y, read.field * factor * turn, 1000 * plane.goal.target.frequency_thz)
+
+    notes, targets = list(_doubts(plane, read, scan, predicted, match, reading.mirror)), []
+    for other, _ in candidates:  # targets that share this light and this plane are in the same scan
+        if other.distance_mm != plane.distance_mm or not np.array_equal(other.leaving, plane.leaving):
+            continue
+        covered = 1.0 if isinstance(other.goal.target, Deflector) else _covered(other.goal, scan)
+        if covered or other is plane:
+            name = describe(other.goal.target)
+            targets.append(
+                {"target": other.number, "name": name, "covered": covered} | _figures(other, scan, predicted)
+            )
+            if covered < 0.999:
+                notes.append(
+                    f"The scan covers {covered:.0%} of target {other.number}; the rest counts as dark."
+                )
+    if not incident:
+        notes.append(
+            "The scan was scaled to the prediction's power, so its efficiencies show where the light went, "
+            "and not how much was lost. Give --incident for true ones."
+        )
+    metrics = {
+        "format_version": 1,
+        "scan": Path(path).name,
+        "distance_mm": plane.distance_mm,
+        "offset_mm": offset.tolist(),
+        "calibrated": bool(incident),
+        "scale": float(factor),
+        "intensity_correlation": match,
+        "field_correlation": similarity(scan.field, predicted) if phased else None,
+        "targets": targets,
+        "notes": notes,
+    }
+    return Comparison(scan, predicted, metrics)

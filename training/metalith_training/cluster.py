@@ -1,0 +1,89 @@
+"""Solving a data set's shards on a Ray cluster.
+
+Workers only compute. The calling machine writes every shard, so the nodes need no shared disk, and a shard
+that is solved twice, after its worker died, is still stored once.
+"""
+
+import logging
+import socket
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import urlsplit
+
+from metalith_core.errors import CheckError, InputError, MetalithError
+from metalith_training.spectrum.dataset import Samples
+from metalith_training.spectrum.sampling import Shard
+from metalith_training.spectrum.simulate import Solve
+
+RETRIES = 5  # of a shard whose worker or node died
+CONNECT_SECONDS, POLL_SECONDS = 5, 5
+
+
+def _check_address(address: str) -> None:
+    """Ray itself would try a dead address for many minutes, and start a new cluster for an empty one."""
+    if address == "auto":
+        return
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if not host or not port:
+        raise InputError(
+            f"--ray is {address!r}. Give the head node's HOST:PORT, or auto on one of the nodes."
+        )
+    try:
+        socket.create_connection((host, port), CONNECT_SECONDS).close()
+    except OSError as error:
+        raise InputError(
+            f"No Ray cluster answers at {address} ({error}). Start one with `ray start --head`."
+        ) from error
+
+
+def _solve_there(solve: Solve, shard: Shard, release: str) -> Samples:
+    if version("metalith") != release:
+        raise InputError(
+            f"The node {socket.gethostname()} has Metalith {version('metalith')}, and this machine "
+            f"{release}. Install the same release on every node."
+        )
+    return solve(shard)
+
+
+def on_ray(solve: Solve, shards: list[Shard], address: str) -> Iterator[tuple[Shard, Samples]]:
+    """A `Runner` for `simulate`: a task for each GPU if the cluster has any, else for each core."""
+    try:
+        import ray
+    except ImportError:
+        raise InputError(
+            'Ray is not installed. Run pip install "metalith[ray]" here and on every node.'
+        ) from None
+    _check_address(address)
+    joined = not ray.is_initialized()
+    try:
+        if joined:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, RuntimeError) as error:
+        raise InputError(f"Could not join the Ray cluster at {address}: {error}") from error
+    try:
+        resource = "GPU" if ray.cluster_resources().get("GPU") else "CPU"
+        task = ray.remote(num_cpus=1, num_gpus=int(resource == "GPU"), max_retries=RETRIES)(_solve_there)
+        waiting, release = shards[::-1], version("metalith")
+        running: dict[Any, Shard] = {}
+        while waiting or running:
+            # Enough to keep every slot busy as nodes join, and too few for results to pile up.
+            while waiting and len(running) < 2 * max(1, ray.cluster_resources().get(resource, 0)):
+                shard = waiting.pop()
+                running[task.remote(solve, shard, release)] = shard
+            for done in ray.wait(list(running), timeout=POLL_SECONDS)[0]:
+                yield running.pop(done), ray.get(done)
+    except ray.exceptions.RayError as error:
+        if isinstance(cause := getattr(error, "cause", None), MetalithError):
+            raise cause from None
+        raise CheckError(
+            f"The Ray cluster failed: {str(error).strip().splitlines()[-1]} Check that every node has "
+            "Metalith. The finished shards are kept, and the same command goes on."
+        ) from error
+    finally:
+        if joined:
+            ray.shutdown()

@@ -1,0 +1,1 @@
+"""Importing other solvers' parameter sweeps as data sets. Imports no torch."""

@@ -1,0 +1,88 @@
+"""What an import found, in sentences."""
+
+from collections.abc import Iterator
+from itertools import islice, product
+from math import prod
+
+import numpy as np
+
+from metalith_core.cells import Cells
+from metalith_core.library import SPEED_OF_LIGHT_UM_THZ, Library
+
+ROUNDING = 1e-4  # |t| may pass 1 by this much from printed digits alone
+WIDE_GAP = 0.25  # of a size's range
+ENOUGH_TEST_CELLS = 10
+
+
+def band_line(library: Library) -> str:
+    band = library.band
+    longest, shortest = (SPEED_OF_LIGHT_UM_THZ / own for own in (band.start_thz, band.stop_thz))
+    return (
+        f"Band: {band.start_thz:g} to {band.stop_thz:g} THz (wavelengths of {longest:.4g} to {shortest:.4g} "
+        f"µm), {band.count} frequencies. Period: {library.period_um:g} µm."
+    )
+
+
+def _gaps(names: list[str], sizes: np.ndarray) -> Iterator[str]:
+    values = [np.unique(column) for column in sizes.T]
+    points = prod(map(len, values))
+    if len(sizes) < points <= 2 * len(sizes) + 1:  # fuller than chance: it is meant as a grid
+        held = set(map(tuple, sizes.tolist()))
+        missing = islice((own for own in product(*(v.tolist() for v in values)) if own not in held), 3)
+        listed = "; ".join(", ".join(f"{size:g}" for size in own) for own in missing)
+        yield f"{points - len(sizes):,} of the grid's {points:,} cells missing, such as ({listed}) µm"
+    for name, own in zip(names, values, strict=True):
+        steps = np.diff(own)
+        if (
+            len(steps) > 2
+            and steps.max() > min(WIDE_GAP * np.ptp(own), 20 * np.median(steps)) > 1.5 * steps.min()
+        ):
+            yield f"no {name} between {own[steps.argmax()]:g} and {own[steps.argmax() + 1]:g}"
+
+
+def class_lines(library: Library, cells: Cells) -> Iterator[str]:
+    for index in np.unique(cells.class_index):
+        names = np.array(library.parameters)[library.used[index]].tolist()
+        sizes = cells.sizes_um[cells.class_index == index][:, library.used[index]]
+        ranges = (f"{name} {own.min():g} to {own.max():g}" for name, own in zip(names, sizes.T, strict=True))
+        yield f"Class {library.class_names[index]}: {len(sizes):,} cells; {', '.join(ranges)}."
+        yield f"  Gaps: {'; '.join(_gaps(names, sizes)) or 'none'}."
+
+
+def value_lines(library: Library, t: np.ndarray, places: list[str], crossed: float | None) -> Iterator[str]:
+    peaks = np.abs(t).max(axis=(1, 2))
+    if above := int((peaks > 1 + ROUNDING).sum()):
+        yield (
+            f"|t| above 1: in {above:,} cells, up to {peaks.max():.4g} at {places[peaks.argmax()]}. A "
+            "passive cell cannot gain power: check the mesh, and that |t|² is a ratio of powers, not of "
+            "fields."
+        )
+    else:
+        yield f"|t| above 1: none; the largest is {peaks.max():.3f}."
+    if crossed is None:
+        yield "Cross-polarisation: not in the files, so not checked."
+    else:
+        yield f"Cross-polarisation: at most {crossed:.2g} rms."
+    sample = t[:: 1 + len(t) // 500]
+    if (
+        library.band.count > 2
+        and -1.5 < np.median(np.angle(sample[..., 1:] * sample[..., :-1].conj())) < -1e-6
+    ):
+        yield (
+            "The phase falls with frequency, as if light left before it came. Check the time convention, and "
+            "that the reference planes lie on the layer's faces."
+        )
+
+
+def split_lines(counts: dict[str, int]) -> Iterator[str]:
+    if not counts["test"]:
+        yield "Too few cells to train on: a data set needs three that no symmetry makes equal."
+        return
+    yield "Split by symmetry orbit: {train:,} training, {validation:,} validation and {test:,} test cells.".format(
+        **counts
+    )
+    if counts["test"] < ENOUGH_TEST_CELLS:
+        yield (
+            f"Too few cells for an honest error: a test on {counts['test']} says little about other sizes. "
+            "Sweep 100 cells or more before you trust a model."
+        )

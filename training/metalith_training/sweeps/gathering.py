@@ -1,0 +1,178 @@
+"""From runs to cells and their t, asking for whatever the files do not say."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from math import isclose, isnan
+
+import numpy as np
+
+from metalith_core.errors import InputError
+from metalith_core.units import length_scale, split_unit, tidy
+from metalith_training.sweeps.curves import FLOQUET, shown
+from metalith_training.sweeps.runs import ANGLE_OF_INCIDENCE, AZIMUTH, LABELS, Run, Settings, Value
+from metalith_training.sweeps.transmission import Choice, choose, transmissions, why_no_choice
+
+MOST_VALUES = 2**28  # cells × frequencies: 4 GiB of spectra
+MOST_CELLS = 2_000_000
+
+
+@dataclass
+class Gathered:
+    """A list entry for each run that was kept."""
+
+    places: list[str] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
+    sizes_um: list[list[float]] = field(default_factory=list)  # in the order of `Settings.sizes`
+    grids: list[np.ndarray] = field(
+        default_factory=list
+    )  # rising, in THz; one object while it stays the same
+    t: list[np.ndarray] = field(default_factory=list)  # (2, F), with time as exp(−iωt)
+    crossed: float | None = None  # the largest rms
+    left_out: int = 0
+    notes: dict[str, None] = field(default_factory=dict)  # an ordered set
+
+
+def _lacks(run: Run, choice: Choice | None, settings: Settings) -> Iterator[str]:
+    held = ", ".join([own.name for own in run.parameters.values()][:40]) or "none"
+    if settings.library is None:
+        missing = []
+        for option, name in (("--size-x", settings.size_x), ("--size-y", settings.size_y)):
+            if not name or split_unit(name)[0] not in run.parameters:
+                what = (
+                    f"a parameter named {name}" if name else f"the name of the pillar's size in {option[-1]}"
+                )
+                missing.append(f"{what} ({option})")
+        if missing:
+            yield f"{' and '.join(missing)}. The file's parameters are: {held}"
+        if settings.period is None:
+            yield "the period. Give --period and its --unit, or a --library file"
+    elif not any(name in run.parameters for name in settings.sizes):
+        yield f"the library's parameters, {', '.join(settings.sizes)}. Its own are: {held}"
+    elif len(settings.library.classes) > 1 and not (settings.cell_class or "class" in run.parameters):
+        yield (
+            "the cells' class. Add a parameter named class, or give --class "
+            f"{settings.library.class_names[0]}"
+        )
+    bare = any(not run.parameters[name].unit for name in settings.sizes if name in run.parameters)
+    if not settings.unit and (bare or settings.library is None):
+        yield "a unit for the period and the sizes. Give --unit, such as um, nm or mm"
+    if choice is None:
+        yield why_no_choice(run.signals, settings)
+    elif not (settings.time_convention or run.engineering or FLOQUET.fullmatch(choice.xx)):
+        yield (
+            "its time convention. Give --time-convention engineering for exp(+jωt), as in CST, HFSS, COMSOL "
+            "and network analysers, or --time-convention physics for exp(−iωt), as in Lumerical and Meep"
+        )
+
+
+def _size_um(run: Run, key: str, settings: Settings) -> float:
+    """0 where a class leaves the size out."""
+    name, value, unit = run.parameters.get(key, Value(key, 0.0, "um"))
+    if value == "" or (isinstance(value, float) and isnan(value)):
+        value = 0.0
+    if isinstance(value, str) or not (0 < value < np.inf or (value == 0 and settings.library)):
+        raise InputError(f"{run.place}: {name} is {value or 'missing or 0'!r}. Give a number above 0.")
+    if unit:
+        return tidy(value * length_scale(unit, f"{run.place}: the unit of {name}"))
+    return tidy(value * length_scale(settings.unit or "", "--unit"))
+
+
+def _check_incidence(run: Run, parameters: Mapping[str, Value], choice: Choice, settings: Settings) -> None:
+    for key, (name, value, unit) in parameters.items():
+        if isinstance(value, str) or not value:
+            continue
+        if ANGLE_OF_INCIDENCE.fullmatch(key):
+            raise InputError(
+                f"{run.place}: the sweep is oblique ({name} is {value:g}), and Metalith models normal "
+                f"incidence. Keep such runs with --where {name}=0, or pass --ignore {name} if it is no "
+                "angle of incidence."
+            )
+        turns = value / (np.pi if unit == "rad" else 180)
+        if (
+            AZIMUTH.fullmatch(key)
+            and abs(turns - round(turns)) > 1e-3
+            and not settings.txx
+            and "," in choice.xx
+        ):
+            raise InputError(
+                f"{run.place}: {name} is {value:g}, which turns the Floquet modes away from y and x. Keep "
+                f"the other runs with --where {name}=0, or name the transmissions with --txx and --tyy."
+            )
+
+
+def _same(a: float | str, b: float | str) -> bool:
+    """Text is a label or a formula, which tells nothing."""
+    if isinstance(a, str) or isinstance(b, str) or isnan(a) or isnan(b):
+        return True
+    return isclose(a, b, rel_tol=1e-6)
+
+
+def _is_wanted(run: Run, settings: Settings) -> bool:
+    for key, wanted in settings.where.items():
+        value = run.parameters.get(split_unit(key)[0], Value(key, "")).value
+        if isinstance(value, str):
+            raise InputError(
+                f"{run.place}: has no number named {key} for --where: {', '.join(run.parameters)}."
+            )
+        if not isclose(value, wanted, rel_tol=1e-6):
+            return False
+    return True
+
+
+def _rising(run: Run, t: np.ndarray, earlier: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    if earlier and np.array_equal(run.frequency_thz, earlier[-1]):
+        return earlier[-1], t
+    grid, first, which = np.unique(run.frequency_thz, return_index=True, return_inverse=True)
+    if np.abs(t[:, first][:, which] - t).max() > 1e-3:
+        raise InputError(
+            f"{run.place}: this run has two values at one frequency. Export it with more digits."
+        )
+    if not (keep := (grid > 0) & np.isfinite(grid)).any() or grid[0] < 0:
+        raise InputError(f"{run.place}: this run has the frequency {grid[0]:g}. Give ones above 0.")
+    same = bool(earlier) and np.array_equal(grid[keep], earlier[-1])
+    return earlier[-1] if same else grid[keep], t[:, first[keep]]
+
+
+def gather(runs: Iterable[Run], settings: Settings) -> Gathered:
+    found, values = Gathered(), 0
+    passed_over = {*settings.sizes, *LABELS, "class", *(split_unit(name)[0] for name in settings.ignore)}
+    fixed: dict[str, tuple[float | str, str]] = {}  # each other parameter's first value, and its place
+    for run in runs:
+        if not _is_wanted(run, settings):
+            found.left_out += 1
+            continue
+        choice = choose(run, settings)
+        if lacks := list(_lacks(run, choice, settings)):
+            raise InputError(f"{run.place}: the import lacks:" + "".join(f"\n  - {own}." for own in lacks))
+        assert choice
+        others = {name: value for name, value in run.parameters.items() if name not in passed_over}
+        _check_incidence(run, others, choice, settings)
+        for key, (name, value, _) in others.items():
+            first, place = fixed.setdefault(key, (value, run.place))
+            if value != first and not _same(value, first):
+                raise InputError(
+                    f"{run.place}: {name} is {value:g}, but {first:g} at {place}, and it is none of the "
+                    f"sizes. Keep one value with --where {name}={first:g}; or pass --ignore {name} if it "
+                    "follows from the sizes; or make it a parameter in a --library file."
+                )
+        t, crossed = transmissions(run, choice)
+        engineering = settings.time_convention != "physics"
+        grid, t = _rising(run, t.conj() if engineering else t, found.grids)
+        if (values := values + len(grid)) > MOST_VALUES or len(found.t) >= MOST_CELLS:
+            raise InputError(
+                f"{run.place}: the sweep is over {MOST_CELLS:,} cells, or {MOST_VALUES:,} cells × "
+                "frequencies. Export fewer."
+            )
+        label = run.parameters.get("class", Value("class", settings.cell_class or "")).value
+        found.classes.append(label if isinstance(label, str) else f"{label:g}")
+        found.places.append(run.place)
+        found.sizes_um.append([_size_um(run, name, settings) for name in settings.sizes])
+        found.grids.append(grid)
+        found.t.append(t)
+        if crossed is not None:
+            found.crossed = max(found.crossed or 0, crossed)
+        how = "conjugated from exp(+jωt)" if engineering else "with time as exp(−iωt)"
+        found.notes |= dict.fromkeys(
+            filter(None, [f"t_xx is {shown(choice.xx)} and t_yy is {shown(choice.yy)}, {how}.", run.note])
+        )
+    return found
