@@ -205,7 +205,7 @@ def compare_scan(
     distance_mm: float | None = None,
     incident: float | None = None,
 ) -> Comparison:
-    """Fits an offset, and one complex factor. `incident`, the incident amplitude, fixes that factor's size."""
+    """Fits an offset and one complex factor, whose size `incident`, the incident amplitude, fixes."""
     reading, design = reading or Reading(), Design.load(folder)
     if incident is not None and not 0 < incident < np.inf:
         raise InputError(f"--incident is {incident:g}. Give an amplitude above 0.")

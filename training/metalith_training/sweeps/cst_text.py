@@ -65,8 +65,8 @@ def read_cst_text(paths: Iterable[Path], settings: Settings) -> Iterator[Run]:
             names = re.findall(r'"([^"]*)"', next((own for own in lines if own.strip()), ""))
             if len(names) < 2 or not is_frequency(names[0]):
                 raise InputError(
-                    f'{place}: the next line must name the columns, as in #"Frequency / GHz" "SZmax(1),Zmin(1) '
-                    '[Magnitude]". Export the curves against frequency.'
+                    f'{place}: the next line must name the columns, as in #"Frequency / GHz" '
+                    '"SZmax(1),Zmin(1) [Magnitude]". Export the curves against frequency.'
                 )
             values = _numbers(lines, len(names), path, line + 1)
             if not values.size:

@@ -78,9 +78,8 @@ def split_lines(counts: dict[str, int]) -> Iterator[str]:
     if not counts["test"]:
         yield "Too few cells to train on: a data set needs three that no symmetry makes equal."
         return
-    yield "Split by symmetry orbit: {train:,} training, {validation:,} validation and {test:,} test cells.".format(
-        **counts
-    )
+    listed = ", ".join(f"{counts[name]:,} {name}" for name in ("train", "validation", "test"))
+    yield f"Cells, split by symmetry orbit: {listed}."
     if counts["test"] < ENOUGH_TEST_CELLS:
         yield (
             f"Too few cells for an honest error: a test on {counts['test']} says little about other sizes. "
