@@ -38,7 +38,7 @@ class LocalRuntime:
             )
         self.device = device
         self.workers = workers or usable_cores()
-        self.request_rows = 256 if device == "cpu" else 4096
+        self.request_rows = 128 if device == "cpu" else 4096
         self._versions: dict[tuple[PathLike | None, str, int | None], Version] = {}
         self._runs: dict[Version, Run] = {}
         self._folders: dict[Version, Path] = {}

@@ -4,18 +4,23 @@ NVIDIA's container never loads this file, so nothing that changes an answer belo
 """
 
 import json
+import math
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import triton_python_backend_utils as triton
 
-from metalith_core.published import COEFFICIENTS_GRAPH_FILE, GRAPH_FILE
+from metalith_core.published import COEFFICIENTS, COEFFICIENTS_GRAPH_FILE, GRAPH_FILE, WEIGHTS_ID
 from metalith_core.regions import SHARED_MEMORY
 from metalith_core.sessions import open_session, usable_cores
 from metalith_serving.keeper import REGION_PREFIX
+
+# The compact network is quickest with one thread for each block of so many rows, which stay in its cache.
+_CACHED_ROWS = 128
 
 
 class TritonPythonModel:
@@ -23,12 +28,14 @@ class TritonPythonModel:
         _hide_own_regions()
         sys.unraisablehook = _ignore_capsule_name
         config = json.loads(arguments["model_config"])
-        threads = config.get("parameters", {}).get("intra_op_thread_count", {}).get("string_value", 0)
+        setting = config.get("parameters", {}).get("intra_op_thread_count", {}).get("string_value", 0)
+        threads = int(setting) or usable_cores()
         folder = Path(arguments["model_repository"]) / arguments["model_version"]
-        graphs = [folder / COEFFICIENTS_GRAPH_FILE] * (folder / COEFFICIENTS_GRAPH_FILE).exists()
-        sessions = [open_session(g, int(threads) or usable_cores()) for g in [*graphs, folder / GRAPH_FILE]]
-        # The cheapest first.
-        self.sessions = [({output.name for output in s.get_outputs()}, s) for s in sessions]
+        self.full = open_session(folder / GRAPH_FILE, threads)
+        compact = folder / COEFFICIENTS_GRAPH_FILE
+        self.compact = open_session(compact, 1) if compact.exists() else None
+        instances = sum(group["count"] for group in config["instance_group"])
+        self.pool = ThreadPoolExecutor(max(1, threads // instances))
         self.inputs = [tensor["name"] for tensor in config["input"]]
         self.outputs = [tensor["name"] for tensor in config["output"]]
 
@@ -40,14 +47,24 @@ class TritonPythonModel:
         }
         asked = [request.requested_output_names() or self.outputs for request in requests]
         needed = list({name for names in asked for name in names})
-        session = next(session for offered, session in self.sessions if offered.issuperset(needed))
-        results = session.run(needed, {name: np.concatenate(parts) for name, parts in columns.items()})
+        results = self._run(needed, {name: np.concatenate(parts) for name, parts in columns.items()})
         cuts = np.cumsum([len(part) for part in columns[self.inputs[0]]])[:-1]
         pieces = {name: np.split(result, cuts) for name, result in zip(needed, results, strict=True)}
         return [
             triton.InferenceResponse([triton.Tensor.from_dlpack(name, pieces[name][i]) for name in names])
             for i, names in enumerate(asked)
         ]
+
+    def _run(self, outputs: list[str], inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+        compact = self.compact
+        if compact is None or not {COEFFICIENTS, WEIGHTS_ID}.issuperset(outputs):
+            return self.full.run(outputs, inputs)
+        ((name, rows),) = inputs.items()
+        if len(rows) <= _CACHED_ROWS:
+            return compact.run(outputs, inputs)
+        blocks = np.array_split(rows, math.ceil(len(rows) / _CACHED_ROWS))
+        results = self.pool.map(lambda block: compact.run(outputs, {name: block}), blocks)
+        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
 
 def _hide_own_regions() -> None:
