@@ -156,9 +156,9 @@ def test_equivalent_cells_have_the_same_spectrum(seed, choice):
 
 
 def test_mirror_planes_change_nothing_but_the_cost():
-    mirrored, nudged = library_of((-50, 0), (50, 0)), library_of((-50, 0), (50.002, 0.002))
+    mirrored, nudged = (library_of((-50, 0), (50 + by, by), largest=99) for by in (0, 0.002))
     t = [
-        solve_cells(each, Cells.of(each, [0], [[70.0, 150, 40, 60]]), [0.95], order=5).t
+        solve_cells(each, Cells.of(each, [0], [[70.0, 95, 40, 60]]), [0.95], order=5).t
         for each in (mirrored, nudged)
     ]
     assert np.abs(t[0] - t[1]).max() < 2e-3
@@ -200,3 +200,10 @@ def test_rows_and_frequencies_keep_their_order_and_repeats():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(InputError, match=message):
         solve_cells(SILICON, cells_of([[[50, 60]]]), **arguments)
+
+
+def test_a_cell_so_faint_that_it_converges_at_once_is_solved():
+    cell = cells_of([[[16, 16]]])
+    library = with_stack(pillar_permittivity=1.001)
+    t = solve_cells(library, cell, order=3).t
+    assert np.abs(t - stacked([INDEX, 1, 1], [200], library.frequency_thz)).max() < 1e-3

@@ -14,6 +14,7 @@ from torch import Tensor
 from metalith_core.cells import Cells
 from metalith_core.errors import CheckError, InputError
 from metalith_core.library import SPEED_OF_LIGHT_UM_THZ, Library
+from metalith_core.overlaps import refuse_overlaps
 from metalith_core.spectra import Frequencies, Spectra
 from metalith_core.symmetry import orbit_keys
 from metalith_optics.solver import adaptive, modal
@@ -100,6 +101,7 @@ def check_solvable(library: Library, order: int) -> None:
             raise InputError(
                 f"The solver takes rectangular pillars only, and class {cell_class.name} has others."
             )
+    refuse_overlaps(library)
 
 
 def solve_cells(

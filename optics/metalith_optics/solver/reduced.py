@@ -138,12 +138,12 @@ class ReducedSystem:
         stacked = torch.view_as_real(local.movedim(3, 1).contiguous()).flatten(2)
         applied = self.terms.flatten(1, 2) @ stacked
         applied = torch.view_as_complex(
-            applied.view(cells, -1, 2 * columns, *local.shape[1:3], 2 * WINDOW, 2)
+            applied.view(cells, -1, 2 * columns, *local.shape[1:3], local.shape[-1], 2)
         )
         terms = local.mT @ applied.permute(0, 3, 4, 2, 1, 5).flatten(4)
-        terms = terms.unflatten(4, (-1, 2 * WINDOW)).transpose(3, 4).flatten(4)
+        terms = terms.unflatten(4, (-1, local.shape[-1])).transpose(3, 4).flatten(4)
         every = torch.arange(stretches * length, device=device).clamp_max(count - 1).view(stretches, length)
-        system = (self.weights.all[every] @ terms).unflatten(4, (2 * WINDOW, -1))
+        system = (self.weights.all[every] @ terms).unflatten(4, (local.shape[-1], -1))
         ports = local.mT @ self._ports().movedim(3, 1)[:, :, None]
         small = torch.linalg.solve_ex(system.mT, ports[:, :, :, None, :, 1:].expand(*system.shape[:5], 1))[0]
         return (small[..., 0] @ ports[..., :1]).flatten(2)[..., :count] * self.weights.to_t

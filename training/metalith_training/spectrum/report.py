@@ -76,7 +76,7 @@ def _add_spectra(report: Report, result: Evaluation) -> None:
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     report.figure(figure, "Predicted spectra over the test cells' own.")
     worst = [
-        [names[cells.class_index[row]], f"{errors[row]:.2e}", _describe(cells, row)]
+        [names[cells.class_index[row]], f"{errors[row]:.7f}", _describe(cells, row)]
         for row in ranked[:-11:-1]
     ]
     report.table(["class", "MSE", "sizes (µm)"], worst, "The worst test cells.")
