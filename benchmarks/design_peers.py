@@ -23,7 +23,7 @@ from omegaconf import OmegaConf
 
 from metalith import read_spec
 from metalith.flow import optimize
-from metalith.inverse.objective import ERROR_FLOOR, POWER_WEIGHT
+from metalith.inverse.objective import ERROR_FLOOR
 from metalith.problem import Problem
 from metalith_core.cells import Cells
 from metalith_core.models import find_model
@@ -127,7 +127,7 @@ def main() -> None:
     runs = [row("`field`", ours), row("`field`, brightness 0.2", ours, brightness=0.2)]
     row("`gs`", ours, "gs")
     row("`paper`", ours, "paper")
-    peers = {"our loss": POWER_WEIGHT, "image error alone": 0}
+    peers = {"our loss": 1, "image error alone": 0}
     results = {name: row(f"DFlat, {name}", dflat, model, weight) for name, weight in peers.items()}
     print(f"\n{torch.get_num_threads()} threads, weights {CARD.weights_sha256[:12]}.")
     for name, (seconds, errors) in results.items():

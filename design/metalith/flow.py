@@ -13,6 +13,7 @@ from metalith.inverse.gs import gs_method
 from metalith.inverse.objective import Loss, Objective
 from metalith.inverse.paper import paper_method
 from metalith.inverse.surrogate import Surrogate
+from metalith.inverse.threads import batch_threads
 from metalith.layout import check_etch_bias
 from metalith.outputs import write_outputs
 from metalith.problem import Problem
@@ -52,8 +53,12 @@ def optimize(
         raise InputError(f"The effort is {effort}. Give a number above 0, up to {MAX_EFFORT}.")
     problem = Problem.of(spec, network.library, for_loop=True)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    objective, surrogate = Objective(problem, device, loss), Surrogate(network, problem, device)
-    found = METHODS[method](objective, surrogate, np.random.default_rng(seed), effort)
+    with batch_threads(device) as in_threads:
+        objective, surrogate = (
+            Objective(problem, device, loss),
+            Surrogate(network, problem, device, in_threads),
+        )
+        found = METHODS[method](objective, surrogate, np.random.default_rng(seed), effort)
     class_index, sizes_um = (tensor.cpu().numpy() for tensor in found)
     sizes_um = problem.process.snap(class_index, sizes_um)
     return Cells.of(problem.library, class_index, sizes_um, problem.lattice.position_um), objective.history

@@ -65,11 +65,14 @@ class Target(Section, frozen=True, kw_only=True, tag_field="kind"):
     limits: Limits = field(default_factory=Limits)
 
 
-class Window(Target, frozen=True, kw_only=True):
-    size_mm: tuple[Positive, Positive]
+class Pattern(Target, frozen=True, kw_only=True):
     distance_mm: Positive
+    brightness: Annotated[float, Meta(ge=0.01, le=100)] = 1.0  # above 1 buys efficiency with error
+
+
+class Window(Pattern, frozen=True, kw_only=True):
+    size_mm: tuple[Positive, Positive]
     center_mm: tuple[Signed, Signed] = (0.0, 0.0)
-    brightness: Annotated[float, Meta(ge=0.01, le=100)] = 1.0  # above 1 buys efficiency with image error
 
 
 class Picture(Window, frozen=True, kw_only=True, tag="image"):
@@ -94,9 +97,8 @@ class Deflector(Target, frozen=True, kw_only=True, tag="deflector"):
     azimuth_deg: Signed = 0.0  # from +x towards +y
 
 
-class ComplexField(Target, frozen=True, kw_only=True, tag="field"):
+class ComplexField(Pattern, frozen=True, kw_only=True, tag="field"):
     file: str
-    distance_mm: Positive
 
 
 AnyTarget = Picture | Text | Focus | Deflector | ComplexField

@@ -14,7 +14,7 @@ from metalith_optics.projection import Array, interpolation_weights, namespace
 Figures = dict[str, Array]
 PLANE = (-2, -1)
 BRIGHT = 0.5  # a picture's pixels from this value on count towards its efficiency
-TINY = 1e-30  # keeps a dark field's figures finite
+TINY = 1e-18  # keeps a dark field's figures, and their gradients, finite in float32
 
 
 def intensity(field: Array) -> Array:

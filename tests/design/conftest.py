@@ -65,6 +65,11 @@ def metalith():
 
 
 @pytest.fixture(scope="session")
+def figures_of():
+    return lambda metrics: [v for own in metrics["targets"] for v in own.values() if isinstance(v, float)]
+
+
+@pytest.fixture(scope="session")
 def spec_of():
     """A spec as a dict; each target is completed with a distance, 1 THz and x polarisation."""
 

@@ -92,7 +92,7 @@ def test_only_overwrite_replaces_a_design_and_it_leaves_nothing_stale(f_folder, 
 @pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="Triton needs x86-64 Linux"
 )
-def test_a_real_triton_gives_the_same_figures(f_folder, tmp_path):
+def test_a_real_triton_gives_the_same_figures(f_folder, figures_of, tmp_path):
     from metalith_serving import Settings, running
 
     for model in shipped_repository().glob("spectrum*"):
@@ -100,5 +100,5 @@ def test_a_real_triton_gives_the_same_figures(f_folder, tmp_path):
     with running(tmp_path / "models", Settings(grpc_port=0, http_port=0, metrics_port=0)) as server:
         served = design(f_folder / "spec.toml", effort=0.5, server=server.address).metrics
     local = json.loads((f_folder / "metrics.json").read_text())
-    assert served["targets"] == [pytest.approx(target, rel=1e-4) for target in local["targets"]]
+    assert figures_of(served) == pytest.approx(figures_of(local), rel=1e-4)
     assert served["fabrication"]["yield"] == local["fabrication"]["yield"]

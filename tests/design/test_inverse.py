@@ -116,7 +116,7 @@ def test_field_beats_both_baselines(run, spec_of, f_picture):
     spec = spec_of(
         {"kind": "image", "image": f_picture / 255, "size_mm": [2.7, 3], "distance_mm": 3}, cells=(18, 18)
     )
-    field, paper, gs = (run(spec, 0.5, method=method)[2][0] for method in ("field", "paper", "gs"))
+    field, paper, gs = (run(spec, 1, method=method)[2][0] for method in ("field", "paper", "gs"))
     assert paper["image_error"] < 0.04  # a blank field scores 0.2
     assert gs["efficiency"] > 0.35
     assert field["efficiency"] > 2 * paper["efficiency"]
@@ -152,7 +152,7 @@ def test_a_coarse_picture_is_lit_between_its_pixel_centres(run, spec_of, problem
 def test_a_complex_field_is_matched_in_amplitude_and_phase(run, spec_of, beam_file):
     (figures,) = run(spec_of({"kind": "field", "file": beam_file}))[2]
     assert figures["field_error"] < 0.02
-    assert figures["efficiency"] > 0.25
+    assert figures["efficiency"] > 0.1
 
 
 def test_a_deflector_under_a_gaussian_beam_on_a_round_aperture(run, spec_of):

@@ -30,11 +30,13 @@ def under(design, **sections):
     )
 
 
-def test_a_folder_gives_its_own_figures_again_even_with_its_table_resorted(f_copy, f_design, models):
+def test_a_folder_gives_its_own_figures_again_even_with_its_table_resorted(
+    f_copy, f_design, models, figures_of
+):
     header, *rows = (f_copy / "cells.csv").read_text().splitlines()
     (f_copy / "cells.csv").write_text("\n".join([header, *sorted(rows)]).replace(",", ";"))
     metrics = validate(f_copy, models, trials=0)
-    assert metrics["targets"] == [pytest.approx(target, rel=1e-4) for target in f_design.metrics["targets"]]
+    assert figures_of(metrics) == pytest.approx(figures_of(f_design.metrics), rel=1e-4)
     assert (metrics["coupling"], metrics["misses"]) == ("none", [])
 
 

@@ -12,15 +12,14 @@ from torch import Tensor
 from metalith.goals import Goal
 from metalith.inverse.starts import ray_field
 from metalith.problem import Problem, plain
-from metalith.spec import ComplexField, Focus, Window
+from metalith.spec import Focus, Pattern
 from metalith_core.errors import InputError
 from metalith_optics.merit import FieldMeasure, Figures, PictureMeasure, intensity
 
 T = TypeVar("T")
 
 # Every term is a logarithm, so that no picture, size or frequency needs weights of its own.
-# An image trades 1% of its error for 1 / POWER_WEIGHT % of its light.
-POWER_WEIGHT = 1.0
+# A picture or a field gives up 1% of its light to lose `brightness` % of its error.
 ERROR_FLOOR = 0.005  # a relative error that is not worth more light
 IMPURITY_WEIGHT = 5.5
 # Draws light to the middle of a focus, which the power within its radius alone would not.
@@ -154,15 +153,12 @@ class Objective:
         terms, spots, spot_weight = [], [], 0.0
         for index, (goal, own, weight) in enumerate(zip(self.goals, figures, weights, strict=True)):
             target, power = goal.target, (own["efficiency"] + TINY).log()
-            if isinstance(target, Window):
-                assert isinstance(goal.measure, PictureMeasure)
-                error = own["image_error"] / (goal.measure.wanted**2).mean()
-                terms.append(
-                    weight * ((error + ERROR_FLOOR).log() / (POWER_WEIGHT * target.brightness) - power)
-                )
-                continue
-            if isinstance(target, ComplexField):
-                terms.append(weight * ((own["field_error"] + ERROR_FLOOR).log() / POWER_WEIGHT / 4 - power))
+            if isinstance(target, Pattern):
+                if isinstance(goal.measure, PictureMeasure):
+                    error = own["image_error"] / (goal.measure.wanted**2).mean()
+                else:
+                    error = own["field_error"]
+                terms.append(weight * ((error + ERROR_FLOOR).log() / target.brightness - power))
                 continue
             if isinstance(target, Focus):
                 overlap = intensity((t[index] * self.light * self.ideals[index].conj()).mean()) + TINY

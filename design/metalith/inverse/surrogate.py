@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from metalith.inverse.threads import Map
 from metalith.problem import Problem
 from metalith_optics.merit import intensity
 from metalith_training.spectrum.networks import SpectrumNetwork
 
-BATCH = 512  # cells; on a CPU, larger batches fall out of the cache
+BATCH = 128  # cells for a core at a time
 # Scaling a cell is the same as moving the frequency, so t a little to either side shows how it takes size
 # errors, at no cost. It also shows sharp resonances, where the network is least right.
 DETUNING = 0.015
@@ -24,11 +25,14 @@ class Response:
 
 
 class Surrogate:
-    def __init__(self, network: SpectrumNetwork, problem: Problem, device: torch.device) -> None:
+    def __init__(
+        self, network: SpectrumNetwork, problem: Problem, device: torch.device, map: Map = map
+    ) -> None:
+        self.map = map
         band, self.process, self.channels = problem.library.band, problem.process, problem.channels
         detuned = np.outer([1, 1 - DETUNING, 1 + DETUNING], self.channels.frequency_thz)
         self.predict = network.to(device).at(detuned.clip(band.start_thz, band.stop_thz).ravel())
-        self.device, self.batch = device, BATCH if device.type == "cpu" else 64 * BATCH
+        self.device, self.batch = device, BATCH if device.type == "cpu" else 256 * BATCH
         self.limits_um = self.tensor(self.process.limits_um)
         self.one_hot = torch.eye(len(problem.library.classes), device=device)
 
@@ -38,8 +42,12 @@ class Surrogate:
         )
 
     def respond(self, class_index: Tensor, sizes_um: Tensor) -> Response:
-        cells = torch.cat([self.one_hot[class_index], sizes_um], dim=1)
-        t = torch.cat([self.predict(batch) for batch in cells.split(self.batch)]).unflatten(2, (3, -1))
+        batches = zip(class_index.split(self.batch), sizes_um.split(self.batch), strict=True)
+        parts = list(self.map(lambda batch: self._respond(*batch), batches))
+        return Response(torch.cat([part.t for part in parts]), torch.cat([part.fragility for part in parts]))
+
+    def _respond(self, class_index: Tensor, sizes_um: Tensor) -> Response:
+        t = self.predict(torch.cat([self.one_hot[class_index], sizes_um], dim=1)).unflatten(2, (3, -1))
         # No passive cell transmits more than it is given, so such a prediction must not pay.
         t = t * intensity(t).clamp(min=1).rsqrt()
         return Response(t[:, :, 0], intensity(t[:, :, 1:] - t[:, :, :1]).mean(dim=2))
@@ -57,11 +65,12 @@ class Surrogate:
         self, class_index: Tensor, shares: Tensor, cost: Callable[[Response, slice], Tensor]
     ) -> tuple[Tensor, Tensor]:
         """Each cell's cost (N,), and its gradient by `shares`. `cost` is told which rows it is given."""
-        costs, gradients = [], []
-        for start in range(0, len(shares), self.batch):
+
+        def one_batch(start: int) -> tuple[Tensor, Tensor]:
             rows = slice(start, start + self.batch)
             part = shares[rows].detach().requires_grad_()
-            each = cost(self.respond(class_index[rows], self.sizes_um(class_index[rows], part)), rows)
-            costs.append(each.detach())
-            gradients.append(torch.autograd.grad(each.sum(), part)[0])
+            each = cost(self._respond(class_index[rows], self.sizes_um(class_index[rows], part)), rows)
+            return each.detach(), torch.autograd.grad(each.sum(), part)[0]
+
+        costs, gradients = zip(*self.map(one_batch, range(0, len(shares), self.batch)), strict=True)
         return torch.cat(costs), torch.cat(gradients)

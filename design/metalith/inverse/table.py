@@ -11,6 +11,7 @@ from metalith_optics.merit import intensity
 # A cell's cost to a site is |t - wanted|², plus this much of its fragility.
 FRAGILITY_WEIGHT = 3.0
 SCORES_AT_ONCE = 2**17  # on a CPU they then stay in the cache
+SITES_AT_ONCE = 640  # for a core
 FIRST_STRIDE = 0.15  # of a size's range
 
 
@@ -69,13 +70,13 @@ class Table:
         query, key = torch.cat(queries, dim=1), torch.cat(keys, dim=1).T.contiguous()
         if query.is_cuda:
             return torch.cat([(part @ key).argmax(dim=1) for part in query.split(2**28 // len(self))])
-        # NumPy's argmax is vectorised, and several times faster than PyTorch's on a CPU.
-        parts, scores = query.split(max(SCORES_AT_ONCE // len(self), 8)), torch.empty(0)
-        found = [
-            torch.mm(part, key, out=scores.resize_(len(part), len(self))).numpy().argmax(axis=1)
-            for part in parts
-        ]
-        return torch.from_numpy(np.concatenate(found))
+
+        def search(share: Tensor) -> np.ndarray:
+            # NumPy's argmax is vectorised, and several times faster than PyTorch's on a CPU.
+            parts = share.split(max(SCORES_AT_ONCE // len(self), 8))
+            return np.concatenate([(part @ key).numpy().argmax(axis=1) for part in parts])
+
+        return torch.from_numpy(np.concatenate(list(self.surrogate.map(search, query.split(SITES_AT_ONCE)))))
 
     def grow(self, rows: Tensor, wanted: Tensor, steps: int) -> None:
         """Adds the cell that gradient steps from each row bring closest to `wanted` (rows, channel)."""
