@@ -1,6 +1,6 @@
 """The shipped hologram model, served, beside the published network in eager PyTorch; then the commands.
 
-    python benchmarks/holograms.py [--fields 2048] [--large 100000]
+    python benchmarks/holograms.py [--fields 2048] [--large 100000] [--trust]
 
 The published network has untrained weights, which cost the same time as trained ones. It gets every
 core, and the fastest of its batch sizes and memory layouts.
@@ -20,12 +20,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from metalith.retrieval import retrieve
 from metalith_client import connect
 from metalith_core.fields import Field
 from metalith_core.sessions import usable_cores
+from metalith_optics.dipoles import CellErrors
 from metalith_optics.hologram_chain import Chain
 from metalith_serving import running
+from metalith_training.hologram.data import make_pairs
 from metalith_training.hologram.drawings import drawings
+from metalith_training.hologram.images import load_images
 from metalith_training.hologram.networks import build_hologram_network, hologram_card
 
 CHAIN = Chain()
@@ -101,11 +105,33 @@ def commands(fields, large, folder):
         row(f"`propagate`, CST table of {side} × {side}", "propagate", folder / "field.txt", *move)
 
 
+def trust():
+    digits = load_images(None, CHAIN.size).test
+    surfaces = CHAIN.surface(digits)
+    cases = {
+        "RS fields": CHAIN.field(surfaces),
+        "Coupled-dipole fields": make_pairs(CHAIN, digits, CellErrors()).fields,
+        "Intensity for amplitude": CHAIN.field(surfaces) ** 2,
+        "70 mm for 50": Chain(distance_mm=70).field(surfaces),
+        "12 GHz for 15": Chain(frequency_ghz=12).field(surfaces),
+        "Speckle": CHAIN.field(np.exp(2j * np.pi * np.random.default_rng(0).random(digits.shape))),
+    }
+    print("| Given | `redcnn` | `redcnn-rs` |\n|---|---|---|")
+    with connect() as transferred, connect(model="redcnn-rs") as ideal:
+        for name, values in cases.items():
+            field = Field(CHAIN.axis_mm, CHAIN.axis_mm, values, None)
+            shares = (len(retrieve(models, field).untrusted) / len(values) for models in (transferred, ideal))
+            print(f"| {name} |", *(f"{share:.1%} |" for share in shares))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fields", type=int, default=2048)
     parser.add_argument("--large", type=int, default=100_000, help="0 leaves the commands out")
+    parser.add_argument("--trust", action="store_true", help="instead, count the fields that are flagged")
     options = parser.parse_args()
+    if options.trust:
+        sys.exit(trust())
     fields = CHAIN.field(CHAIN.surface(drawings(options.fields, CHAIN.size, np.random.default_rng(0))))
     networks(fields)
     if options.large:

@@ -46,7 +46,7 @@ def retrieval_report(result: Retrieval, name: str) -> Report:
         )
     if count > 2:
         figure, axes = new_figure(size=(7, 3))
-        axes[0, 0].hist(100 * result.mismatch, 50, (0, 110 * max(result.limit, result.mismatch.max())))
+        axes[0, 0].hist(100 * result.mismatch, 50, range=(0, 110 * max(result.limit, result.mismatch.max())))
         axes[0, 0].axvline(100 * result.limit, color="tab:red")
         axes[0, 0].set(xlabel="mismatch (%)", ylabel="fields")
         report.figure(figure, "The red line is the limit.")

@@ -90,8 +90,10 @@ def _recorded_tables(card: Card, error: float) -> Iterator[Table]:
             [
                 [label, *(_percent(controls["networks"][name][key]) for key in ("ideal", "before", "after"))]
                 for name, label in NETWORK_NAMES.items()
+                if name in controls["networks"]
             ],
         )
+    if controls and "from_scratch" in controls:
         yield Table(
             f"Transfer against training from scratch, on {card.training['fields']} {fields} (the first two "
             "as recorded in training)",
