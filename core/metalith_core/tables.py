@@ -16,7 +16,9 @@ from metalith_core.files import PathLike, read_text
 MOST_BYTES = 2**31
 MOST_TITLE_LINES, LONGEST_HEADER = 1000, 100_000
 PIECE_ROWS = 20_000
-_GROUPED = r"[-+]?[1-9]\d{0,2}%s\d{3}"  # 1,234 or 1.234: the mark may be a thousands separator
+_COMMENT = re.compile(r"%|#(?![A-Z/0]+[!?]|N/A|##)")  # a spreadsheet's #REF! is no comment
+_DECIMAL = r"[-+−]?\d*%s\d+(?:[eE][-+]?\d+)?"
+_GROUPED = r"[-+−]?[1-9]\d{0,2}%s\d{3}"  # 1,234 or 1.234: the mark may be a thousands separator
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,17 @@ class Table:
     @cached_property
     def _doubtful(self) -> str | None:
         """The pattern of numbers that could be read two ways, if commas appear inside any."""
-        mark, commas = re.escape(self.delimiter), False
-        for _, piece in self._pieces() if self.delimiter != "," else ():
-            if "," in piece:
-                commas = True
-                plain = r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?" + mark
-                if re.search(
-                    mark + ("" if self.semicolons else f"(?!{_GROUPED % ','}{mark})") + plain, piece
-                ):
-                    return _GROUPED % r"\."
-        return _GROUPED % "," if commas else None
+        mark = re.escape(self.delimiter)
+
+        def holds(field: str) -> bool:
+            return any(re.search(mark + field + mark, piece) for _, piece in self._pieces())
+
+        if self.delimiter == "," or not any("," in row for row in self.rows):
+            return None
+        decimal_commas = holds(f"(?!{_GROUPED % ','}{mark}){_DECIMAL % ','}") or (
+            self.semicolons and not holds(_DECIMAL % r"\.")
+        )
+        return _GROUPED % (r"\." if decimal_commas else ",")
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """Floats (row, name). An empty field, or the NaN that MATLAB writes for one, is NaN."""
@@ -152,7 +155,7 @@ def _table(path: str, names: list[str], every: list[str], header_line: int, deli
         raise InputError(f"{path}, line {header_line}: the column {twice[0]!r} appears twice. Keep one.")
     rows, lines, mark = every[header_line:], np.arange(header_line, len(every)) + 1, delimiter
     # Comments go, and so does the header where tables were joined end to end.
-    kept = np.array([row[:1] not in "#%" and row != every[header_line - 1] for row in rows], bool)
+    kept = np.array([not _COMMENT.match(row) and row != every[header_line - 1] for row in rows], bool)
     rows, lines = list(compress(rows, kept)), lines[kept]
     if delimiter == " ":
         rows = [" ".join(row.split()) for row in rows]

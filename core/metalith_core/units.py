@@ -49,6 +49,7 @@ def split_unit(name: str) -> tuple[str, str]:
     """`L_x [nm]`, `L_x (nm)`, `L_x / nm` and `L_x_nm` all give ("l_x", "nm"). No unit gives ""."""
     name = name.strip().lstrip("$").casefold()
     found = re.fullmatch(r"(.+?)[\s_/\[(]+(?:in )?([^\s_/\[(\])]+)[\])]?", name)
-    if found and spelled(found[2]) in _KNOWN:
+    # r_in is an inner radius and w_m a metal's width, far more often than inches or metres.
+    if found and spelled(found[2]) in _KNOWN and not re.fullmatch(r".*_in|.{1,3}_m", name):
         return found[1], spelled(found[2])
     return name.removesuffix("[]").strip(), ""

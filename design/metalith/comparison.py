@@ -233,6 +233,9 @@ def compare_scan(
                 notes.append(
                     f"The scan covers {covered:.0%} of target {other.number}; the rest counts as dark."
                 )
+    if rivals := sorted({other.number for other, _ in candidates} - {own["target"] for own in targets}):
+        listed = ", ".join(map(str, rivals))
+        notes.append(f"Target {plane.number} matches the scan best. --target chooses another: {listed}.")
     if not incident:
         notes.append(
             "The scan was scaled to the prediction's power, so its efficiencies show where the light went, "

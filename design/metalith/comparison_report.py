@@ -66,7 +66,7 @@ def difference_figure(comparison: Comparison) -> Figure:
         )
         own.set(title=title, xlabel="x (mm)", aspect="equal")
         own.locator_params(nbins=4)
-        figure.colorbar(image, ax=own, location="bottom")
+        figure.colorbar(image, ax=own, location="bottom", shrink=0.85)
     axes[0, 0].set_ylabel("y (mm)")
     return figure
 

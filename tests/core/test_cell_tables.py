@@ -44,6 +44,8 @@ def test_a_variant_reads_as_the_clean_table(tmp_path, text):
         (CLEAN.replace("30.125", '"30,125"'), "line 3: wx00_um is '30,125'. That could be 30125 or 30.125"),
         (CLEAN.replace(",", ";").replace("60.5", "60,5"), "line 3: wx00_um is '30.125'. That could be"),
         (CLEAN.replace("140", '"1,400.5"'), "line 2: wy00_um is '1,400.5'"),
+        (CLEAN.replace(",", ";").replace("30.125", "30,125"), "line 3: wx00_um is '30,125'. That could be"),
+        (CLEAN.replace("2x1", "#REF!"), "line 3: class '#ref!'"),
         (CLEAN.replace("140", "inf"), "line 2: wy00_um is 'inf'"),
         (CLEAN.replace("140", "NaN"), "line 2: wy00_um is missing"),
         (CLEAN.replace("140", "14-Mar"), "line 2: wy00_um is '14-Mar'"),

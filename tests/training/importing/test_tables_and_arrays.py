@@ -171,6 +171,15 @@ def test_an_uneven_band_is_resampled_or_refused(sample, tmp_path, imported):
         )
 
 
+def test_names_that_look_like_units_or_like_each_other(sample, tmp_path, imported, is_sample):
+    stored = {"r_in": sample.sizes[:, 0], "w_m": sample.sizes[:, 1], "f_thz": sample.thz, "t": sample.t}
+    np.savez(tmp_path / "a.npz", **stored)
+    is_sample(imported(tmp_path / "a.npz", size_x="r_in", size_y="w_m", **PHYSICS))
+    np.savez(tmp_path / "a.npz", **stored, R_in=sample.sizes[:, 1])
+    with pytest.raises(InputError, match="two entries are named r_in"):
+        imported(tmp_path / "a.npz", size_x="r_in", size_y="w_m", **PHYSICS)
+
+
 def test_a_wrong_time_convention_is_noticed(sample, tmp_path, imported):
     path = arrays(tmp_path / "a.npz", sample.sizes, sample.thz, sample.t)
     assert "phase falls" in " ".join(imported(path, time_convention="engineering").findings)

@@ -12,7 +12,7 @@ from metalith_core.errors import InputError
 from metalith_core.files import read_arrays
 from metalith_core.units import split_unit
 from metalith_training.sweeps.curves import complex_signals
-from metalith_training.sweeps.long_tables import runs_of_rows
+from metalith_training.sweeps.long_tables import refuse_twins, runs_of_rows
 from metalith_training.sweeps.runs import Run, Settings, frequencies_thz, frequency_name, named
 
 CELLS_FILE, SPECTRA_FILE = "cells.csv", "spectra.npz"
@@ -71,6 +71,7 @@ def _along(
 def read_array_file(path: Path, settings: Settings) -> Iterator[Run]:
     """Transmissions have an axis for frequency, and one for the cells or for each parameter of a grid."""
     arrays = _load(path)
+    refuse_twins(arrays, settings, path)
     numeric = {name: own for name, own in arrays.items() if own.dtype.kind != "U"}
     parts = [(curve, own) for name, own in numeric.items() if (curve := settings.curve(name))]
     frequency = frequency_name(list(numeric))

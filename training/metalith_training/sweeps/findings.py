@@ -19,7 +19,7 @@ def band_line(library: Library) -> str:
     longest, shortest = (SPEED_OF_LIGHT_UM_THZ / own for own in (band.start_thz, band.stop_thz))
     return (
         f"Band: {band.start_thz:g} to {band.stop_thz:g} THz (wavelengths of {longest:.4g} to {shortest:.4g} "
-        f"µm), {band.count} frequencies. Period: {library.period_um:g} µm."
+        f"µm), {band.count} frequenc{'ies' if band.count > 1 else 'y'}. Period: {library.period_um:g} µm."
     )
 
 

@@ -1,7 +1,8 @@
 """Tables with a row for each cell and frequency."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,12 @@ def runs_of_rows(
         yield Run(place(first[index]), parameters, frequency_thz[rows[index]], own_signals)
 
 
+def refuse_twins(names: Iterable[str], settings: Settings, path: Path) -> None:
+    stems = Counter(split_unit(name)[0] for name in names)
+    if twice := [stem for stem in settings.sizes if stems[stem] > 1]:
+        raise InputError(f"{path}: two entries are named {twice[0]}, letter case and unit aside. Rename one.")
+
+
 def _complex_column(table: Table, name: str) -> np.ndarray:
     """Text such as 0.3-0.8i or (0.3-0.8j); real if no value has an imaginary part."""
     values = np.empty(len(table.rows), complex)
@@ -81,6 +88,7 @@ def read_long_table(path: Path, settings: Settings) -> Iterator[Run]:
     )
     if not table.rows:
         raise InputError(f"{path}: has a header but no values. Add a row for each cell and frequency.")
+    refuse_twins(table.names, settings, path)
     frequency = frequency_name(table.names)
     assert frequency
     curves = list(filter(None, map(settings.curve, table.names)))

@@ -89,6 +89,7 @@ def transmissions(run: Run, choice: Choice) -> tuple[np.ndarray, float | None]:
         for name in choice.crossed
         if name in run.signals
     ]
+    crossed = [own for own in crossed if not np.isnan(own)]
     if crossed and max(crossed) > MOST_CROSSED:
         raise InputError(
             f"{run.place}: the sweep is cross-polarising: |t_xy| or |t_yx| is {max(crossed):.2g} rms, and "
