@@ -1,6 +1,6 @@
 """Memory of a Triton and its client under a steady mixed load, with a new version every two minutes.
 
-python benchmarks/serving_soak.py [--minutes 10] [--busy 0.3]
+python benchmarks/serving_soak.py [--minutes 10] [--busy 0.25]
 """
 
 import argparse
@@ -32,7 +32,9 @@ def megabytes(processes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, default=10)
-    parser.add_argument("--busy", type=float, default=0.3, help="the share of the time with a call under way")
+    parser.add_argument(
+        "--busy", type=float, default=0.25, help="the share of the time with a call under way"
+    )
     arguments, rng, me = parser.parse_args(), np.random.default_rng(0), psutil.Process()
     with tempfile.TemporaryDirectory() as scratch:
         repository = shutil.copytree(shipped_repository(), Path(scratch) / "models")

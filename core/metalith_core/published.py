@@ -56,8 +56,8 @@ class Export:
         path = Path(folder) / EXPORT_FILE
         stored = read_json(path)
         try:
-            outputs = tuple(TensorSpec(entry["name"], tuple(entry["shape"])) for entry in stored["outputs"])
-            return cls(**stored | {"outputs": outputs})
+            stored["outputs"] = tuple(TensorSpec(t["name"], tuple(t["shape"])) for t in stored["outputs"])
+            return cls(**stored)
         except (KeyError, TypeError) as error:
             raise InputError(f"{path}: damaged ({error!r}). Export the model again.") from error
 

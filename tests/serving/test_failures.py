@@ -132,7 +132,7 @@ def test_a_client_outlives_a_restart_with_other_weights_and_check_finds_a_wrong_
         first.stop()
         repository = tiny.place(tmp_path / "models", 2, 1)
         graph = repository / "spectrum/1/model.onnx"
-        graph.write_bytes(graph.read_bytes().replace(b"\x22\x03Sub", b"\x22\x03Add"))  # in the decoder only
+        graph.write_bytes(graph.read_bytes().replace(b"Sigmoid", b"Softmax"))  # the compact graph stays right
         with running(repository, Settings(grpc_port=first.settings.grpc_port)) as second:
             assert version_of(models.spectra(tiny.cells, ENDS).t, tiny, slice(None)) == 2
             (found,) = check_server(second.address)
