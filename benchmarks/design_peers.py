@@ -3,7 +3,7 @@
     pip install dflat-opt "setuptools<80"
     python benchmarks/design_peers.py
 
-Times are of the loop alone, with its model loaded. All cells are scored alike, by our model.
+Times are CPU seconds on one thread, of the loop alone. All cells are scored alike, by our model.
 DFlat's published weights are for TiO2 and lie outside its package. So the network of its rectangular-pillar
 model is trained here on our single-pillar cells, labelled by our model, once; that is not timed.
 """
@@ -35,7 +35,7 @@ SPEC = read_spec(ROOT / "examples/specs/hologram.toml")
 NETWORK, CARD = load_checkpoint(find_model(None))
 PROBLEM = Problem.of(SPEC, CARD.cell_library)
 LOW_UM, HIGH_UM = 20, 180
-DFLAT_STEPS, DFLAT_RATE = 300, 0.1
+DFLAT_STEPS, DFLAT_RATE = 300, 0.15
 
 
 def single_pillars(shares: torch.Tensor) -> Cells:
@@ -56,7 +56,7 @@ def dflat_model() -> NeuralCells:
     model = NeuralCells(OmegaConf.create(config | {"params": sizes}), [[0, 1]] * 3)
     saved = ROOT / f"out/dflat-{CARD.weights_sha256[:12]}.safetensors"
     if not saved.exists():
-        steps, shares = 1200, torch.cartesian_prod(*[torch.linspace(0, 1, 81)] * 2)
+        steps, shares = 3500, torch.cartesian_prod(*[torch.linspace(0, 1, 81)] * 2)
         t, inputs = predict(single_pillars(shares)), torch.nn.functional.pad(shares, (0, 1), value=0.5)
         labels = torch.stack([t.abs(), (t.sgn().real + 1) / 2, (t.sgn().imag + 1) / 2], dim=2).flatten(1)
         optimizer = torch.optim.AdamW(model.parameters())
@@ -108,9 +108,9 @@ def ours(method: str = "field", brightness: float = 1.0, effort: float = 1.0) ->
 
 
 def row(label: str, run, *arguments, **options) -> tuple[float, np.ndarray]:
-    start = time.perf_counter()
+    start = time.process_time()
     cells = run(*arguments, **options)
-    seconds, (a, i) = time.perf_counter() - start, PROBLEM.figures(predict(cells).numpy())
+    seconds, (a, i) = time.process_time() - start, PROBLEM.figures(predict(cells).numpy())
     pairs = (
         f"{a[name]:.{digits}f} / {i[name]:.{digits}f}"
         for name, digits in (("efficiency", 3), ("image_error", 4))
@@ -121,15 +121,16 @@ def row(label: str, run, *arguments, **options) -> tuple[float, np.ndarray]:
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
+    torch.set_num_threads(1)
     model = dflat_model()
     ours(effort=0.05), dflat(model, 0, steps=1)  # PyTorch loads parts of itself on first use
-    print("| Method | Seconds | `efficiency`, A / I | `image_error`, A / I |\n|---|---|---|---|")
-    runs = [row("`field`", ours), row("`field`, brightness 0.2", ours, brightness=0.2)]
+    print("| Method | CPU seconds | `efficiency`, A / I | `image_error`, A / I |\n|---|---|---|---|")
+    runs = [row("`field`", ours), row("`field`, brightness 0.1", ours, brightness=0.1)]
     row("`gs`", ours, "gs")
     row("`paper`", ours, "paper")
     peers = {"our loss": 1, "image error alone": 0}
     results = {name: row(f"DFlat, {name}", dflat, model, weight) for name, weight in peers.items()}
-    print(f"\n{torch.get_num_threads()} threads, weights {CARD.weights_sha256[:12]}.")
+    print(f"\nWeights {CARD.weights_sha256[:12]}.")
     for name, (seconds, errors) in results.items():
         reached = [own for own, ours_errors in runs if (ours_errors <= errors).all()]
         verdict = f"reached {seconds / min(reached):.1f} times as fast" if reached else "NOT reached"

@@ -59,6 +59,7 @@ def target_figure(goal: Goal, leaving: np.ndarray, lattice: Lattice) -> Figure:
         power, charges = measure.oam_spectrum(goal.field(leaving)), np.arange(-4, 5) + target.charge
         first[0].bar(charges, power[charges] / power.sum())
         _label(first[0], "OAM spectrum", "charge", "share of the power")
+        first[0].set_xticks(charges[::2])
         result.add_patch(
             Circle(target.center_mm, focus_radius_mm(target, lattice), fill=False, ec="w", ls="--")
         )

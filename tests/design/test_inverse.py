@@ -7,13 +7,19 @@ import torch
 from metalith import Design, design, read_spec
 from metalith.flow import optimize
 from metalith.inverse.objective import Objective
+from metalith.inverse.paper import wanted_transmission
 from metalith.inverse.surrogate import Surrogate
 from metalith.problem import Problem
 from metalith.spec_file import as_spec
 from metalith.validation import solved_transmission, transmission
 from metalith_core.errors import InputError
 from metalith_core.fields import Field
+from metalith_core.library import Band, CellClass, Library, Parameter, Shape
+from metalith_core.library_file import silicon_library
+from metalith_export.publish import export
 from metalith_optics.diffraction import centers
+from metalith_training.checkpoint import build_network, save_checkpoint
+from metalith_training.spectrum.networks import spectrum_card
 
 CPU = torch.device("cpu")
 
@@ -116,8 +122,10 @@ def test_field_beats_both_baselines(run, spec_of, f_picture):
     spec = spec_of(
         {"kind": "image", "image": f_picture / 255, "size_mm": [2.7, 3], "distance_mm": 3}, cells=(18, 18)
     )
-    field, paper, gs = (run(spec, 1, method=method)[2][0] for method in ("field", "paper", "gs"))
-    assert paper["image_error"] < 0.04  # a blank field scores 0.2
+    field, paper, gs = (run(spec, 0.5, method=method)[2][0] for method in ("field", "paper", "gs"))
+    objective = Objective(Problem.of(as_spec(spec), silicon_library()), CPU)
+    objective(wanted_transmission(objective))  # the most that matching cell by cell could give
+    assert paper["image_error"] < 1.2 * objective.history[0][0]["image_error"]
     assert gs["efficiency"] > 0.35
     assert field["efficiency"] > 2 * paper["efficiency"]
     assert field["image_error"] < min(paper["image_error"], gs["image_error"])
@@ -201,6 +209,26 @@ def test_a_loss_of_ones_own_is_followed(run, spec_of):
 def test_bad_options_are_refused(network, spec_of, options, message):
     with pytest.raises(InputError, match=message):
         optimize(as_spec(spec_of(cells=(4, 4))), network, **{"effort": 0.05} | options)
+
+
+def test_a_library_of_another_scale_shape_and_band(spec_of, tmp_path):
+    sizes = (
+        Parameter("d_um", (0.08, 0.3), (0.08, 0.3)),
+        Parameter("fixed_um", (0.1234, 0.1234), (0.1234, 0.1234)),
+    )
+    post = CellClass("post", sizes, (Shape("ellipse", (0, 0), "d_um", "fixed_um"),))
+    library = Library("visible", 0.35, Band(500, 600, 3), ("d_um", "fixed_um"), (post,))
+    card = spectrum_card(library, {"name": "published", "width": 8})
+    save_checkpoint(tmp_path / "untrained", build_network(card), card)
+    export(tmp_path / "untrained", tmp_path / "models")
+    spec = spec_of({"kind": "focus", "frequency_thz": 560, "distance_mm": 0.005}, cells=(9, 8))
+    design(spec, tmp_path / "out", model=tmp_path / "models", effort=0.1, trials=2)
+    cells = Design.load(tmp_path / "out").cells
+    assert set(cells.sizes_um[:, 1]) == {0.1234}
+    assert np.ptp(cells.position_um, axis=0) == pytest.approx([2.8, 2.45])
+    assert [path.name for path in (tmp_path / "out").glob("layout.*")] == [
+        "layout.gds"
+    ]  # no height, no solid
 
 
 def test_a_single_cell_is_a_surface(spec_of, tmp_path):

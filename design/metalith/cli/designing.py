@@ -75,6 +75,8 @@ def validate(
 
     if output:
         summary.check_summary_path(output, overwrite)
+    if solver:
+        typer.echo("The solver runs each distinct cell four times, which takes minutes a design.", err=True)
     results = []
     with connect(server, model=model) as models:
         for result in validate_all(folders, models, trials=trials, seed=seed, solver=solver, report=report):
