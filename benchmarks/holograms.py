@@ -2,8 +2,8 @@
 
     python benchmarks/holograms.py [--fields 2048] [--large 100000] [--trust]
 
-The published network has untrained weights, which cost the same time as trained ones. It gets every
-core, and the fastest of its batch sizes and memory layouts.
+The published network has untrained weights, which cost the same time as trained ones. It gets the
+fastest of its thread counts, batch sizes and memory layouts. Run this on an idle machine.
 """
 
 import argparse
@@ -41,24 +41,24 @@ def seconds(work, *arguments):
     return time.perf_counter() - start
 
 
-def eager(layout, batch):
+def eager(layout, batch, threads):
     network = build_hologram_network(hologram_card("redcnn", CHAIN, asdict(CHAIN)))
     network.eval().to(memory_format=layout)
 
     @torch.inference_mode()
     def run(fields):
+        torch.set_num_threads(threads)
         return torch.cat([network(part) for part in torch.from_numpy(fields)[:, None].split(batch)]).numpy()
 
     return run
 
 
 def fastest_eager(layout, fields):
-    runs = [eager(layout, batch) for batch in (8, 16, 32, 64, 128)]
-    return min(runs, key=lambda run: min(seconds(run, fields[:256]) for _ in range(2)))
+    runs = [eager(layout, batch, threads) for batch in (16, 32, 64) for threads in {1, usable_cores()}]
+    return min(runs, key=lambda run: min(seconds(run, fields[:64]) for _ in range(2)))
 
 
 def networks(fields):
-    torch.set_num_threads(usable_cores())
     with (
         running() as server,
         connect(server.address) as served,
