@@ -44,7 +44,10 @@ def train(
         ending = (
             "Finished" if outcome.finished else f"Stopped at step {outcome.step:,}; the same command goes on"
         )
-        print(f"{ending}. The model in {output} has a test MSE of {Card.read(output).test_error['mse']:.2e}.")
+        error = Card.read(output).test_error
+        print(
+            f"{ending}. The model in {output} has an MSE of {error['mse']:.2e} on {error['cells']:,} test cells."
+        )
 
 
 @app.command()

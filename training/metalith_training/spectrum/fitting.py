@@ -37,7 +37,7 @@ RESONANT = {
 PRESETS = (*RESONANT, *PUBLISHED_WIDTHS)
 SMALL_DATA = 5_000  # training cells, under which "small" is the default
 PUBLISHED_EPOCHS = 3_000  # by then the published schedule has cut the learning rate to a twenty-fourth
-TUNING = replace(RESONANT["small"][1], learning_rate=3e-3)
+TUNING = replace(RESONANT["small"][1], steps=1_000, learning_rate=3e-3)
 
 
 def _published_recipe(cells: int) -> Recipe:
