@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tomllib
 import uuid
 import zipfile
 import zlib
@@ -24,6 +25,16 @@ def read_text(path: PathLike) -> str:
         raise InputError(f"{path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: byte {error.start} is not UTF-8 text. Save the file as UTF-8.") from error
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path}: not valid TOML: {error}. Put text in straight quotes, and write decimals with a point "
+            "and paths with /."
+        ) from error
 
 
 def check_format_version(stored: Mapping[str, Any], newest: int, path: PathLike) -> None:

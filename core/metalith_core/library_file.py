@@ -3,7 +3,6 @@
 import difflib
 import math
 import re
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from metalith_core.errors import InputError
-from metalith_core.files import PathLike, check_format_version, read_text
+from metalith_core.files import PathLike, check_format_version, read_toml
 from metalith_core.library import Band, CellClass, Library, Parameter, Range, Shape, Stack
 from metalith_core.units import length_scale, split_unit, tidy, to_thz
 
@@ -168,12 +167,7 @@ def _cell_class(place: str, stored: Any, scale: float, period_um: float) -> Cell
 
 def read_library(path: PathLike) -> Library:
     """A library file. Inside the library, and in cell tables, a parameter `width` is `width_um`."""
-    try:
-        stored = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path}: not valid TOML: {error}. Put text in straight quotes, and write decimals with a point."
-        ) from error
+    stored = read_toml(path)
     check_format_version({key.lower(): value for key, value in stored.items()}, 1, path)
     top = _Section.of(
         str(path), stored, ("format_version", "name", "unit", "period", "band", "stack", "class")

@@ -8,7 +8,7 @@ import numpy as np
 from metalith import plots
 from metalith.folder import Design
 from metalith.layout import has_shapes, note
-from metalith.summary import CAVEAT, FIGURES, solver_cases, yield_sentence
+from metalith.summary import CAVEAT, FIGURES, model_sentence, solver_cases, yield_sentence
 from metalith_core.files import PathLike
 from metalith_training.reports import Report
 
@@ -33,6 +33,7 @@ def write_report(design: Design, t: np.ndarray, path: PathLike) -> None:
     for miss in metrics["misses"]:
         page.text(f"Missed: {miss}.", "bad")
     _figures_table(page, metrics)
+    page.text(f"Accuracy: {model_sentence(metrics)}.")
 
     leaving = problem.leaving(t)
     for index, (goal, channel) in enumerate(

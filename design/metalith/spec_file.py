@@ -4,7 +4,6 @@ import difflib
 import json
 import re
 import shutil
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +13,14 @@ from msgspec.structs import replace
 
 from metalith.spec import AnyTarget, Picture, Spec
 from metalith_core.errors import InputError
-from metalith_core.files import PathLike, check_format_version, read_text
+from metalith_core.files import PathLike, check_format_version, read_toml
 
 SPEC_FILE = "spec.toml"
 FILE_KEYS = ("image", "file", "font")
 
 
 def read_spec(path: PathLike) -> Spec:
-    try:
-        stored = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path}: not valid TOML: {error}. Put text in straight quotes, and write decimals with a point "
-            "and paths with /."
-        ) from error
+    stored = read_toml(path)
     check_format_version(stored, 1, path)
     return _convert(stored | {"source": str(path)})
 

@@ -9,6 +9,7 @@ from metalith_core.errors import InputError
 from metalith_core.files import PathLike, refuse_existing, whole_file, write_json
 
 FIGURES = ("efficiency", "window_efficiency", "image_error", "oam_purity", "field_error")
+ROUGH_MSE = 5e-3  # an error of 0.1 in t
 CAVEAT = (
     "These figures are predicted cell by cell: each cell is taken to act as in an endless array of itself. "
     "They leave out the coupling between unlike neighbours, and the wafer's back face."
@@ -45,6 +46,14 @@ def yield_sentence(made: dict[str, Any]) -> str:
     )
 
 
+def model_sentence(metrics: dict[str, Any]) -> str:
+    """How far the model is from its own test data, which bounds how far any figure can be trusted."""
+    if (mse := metrics.get("model_test_mse")) is None:
+        return "the model has no test error, so nothing says how good these figures are"
+    said = f"the model's t is off by {(2 * mse) ** 0.5:.2g} rms on its test cells"
+    return said if mse <= ROUGH_MSE else f"DO NOT TRUST these figures: {said}. Train it on more cells"
+
+
 def lines(metrics: dict[str, Any]) -> Iterator[str]:
     """One design's result, for a terminal."""
 
@@ -57,6 +66,7 @@ def lines(metrics: dict[str, Any]) -> Iterator[str]:
             yield f"   {title}: {listed(figures[index])}"
     if metrics["fabrication"]:
         yield yield_sentence(metrics["fabrication"])
+    yield model_sentence(metrics)
     yield from (f"MISSED {miss}" for miss in metrics["misses"])
 
 

@@ -64,6 +64,7 @@ def validate(
         "coupling": "none",
         "note": CAVEAT,
         "weights_sha256": card.weights_sha256,
+        "model_test_mse": card.test_error.get("mse"),
         "fabrication": estimate_yield(design, models, figures, trials, seed) if trials else None,
         "band": band_response(design, models),
     }

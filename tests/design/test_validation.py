@@ -10,6 +10,7 @@ from msgspec.structs import replace as changed
 from metalith import Design, tolerance, validate, validate_all, write_summary
 from metalith.problem import Problem
 from metalith.spec import Fabrication, SurfaceLimits
+from metalith.summary import lines
 from metalith.validation import transmission
 from metalith_core.errors import InputError
 
@@ -95,6 +96,12 @@ def test_each_missed_limit_is_named(f_design, models):
     assert error.startswith("target 1: image_error is")
     assert "break the spec's classes or min_feature_um" in rules
     assert made == "yield is 0, but min_yield is 0.5"
+
+
+def test_the_summary_says_when_the_model_is_too_rough_to_trust(f_design):
+    assert f_design.metrics["model_test_mse"] == f_design.card.test_error["mse"]
+    assert "NOT TRUST" not in " ".join(lines(f_design.metrics))
+    assert "NOT TRUST these figures" in " ".join(lines(f_design.metrics | {"model_test_mse": 0.23}))
 
 
 def test_another_librarys_model_is_refused(f_design, models):

@@ -45,9 +45,7 @@ def train(
             "Finished" if outcome.finished else f"Stopped at step {outcome.step:,}; the same command goes on"
         )
         error = Card.read(output).test_error
-        print(
-            f"{ending}. The model in {output} has an MSE of {error['mse']:.2e} on {error['cells']:,} test cells."
-        )
+        print(f"{ending}. The MSE of {output} is {error['mse']:.2e}, on {error['cells']:,} test cells.")
 
 
 @app.command()

@@ -104,7 +104,7 @@ def simulate(
         earlier = DataSet(folder)
         if (earlier.library, earlier.source) != (library, source):
             raise InputError(
-                f"{folder} holds data of another library or source ({earlier.library.name}, {earlier.source}). "
+                f"{folder} holds other data ({earlier.library.name}, {earlier.source}). "
                 "Resume with the same settings, or choose another folder."
             )
     else:
