@@ -57,7 +57,7 @@ def test_the_shipped_models_meet_their_figures_on_digits(model, most):
         ("redcnn", "letters"),
         ("redcnn", "letters shapes"),
         pytest.param(
-            "redcnn", "shapes", marks=pytest.mark.xfail(strict=True, reason="0.62 of the threshold's")
+            "redcnn", "shapes", marks=pytest.mark.xfail(strict=True, reason="0.54 of the threshold's")
         ),
     ],
 )

@@ -18,7 +18,7 @@ from metalith_training.trainer import fingerprint
 
 FIELD_SUFFIXES = (".npy", ".npz", ".txt", ".csv", ".tsv", ".dat")
 # Each use of randomness has its own stream, so that no drawing and no cell error is in two sets.
-POOL, VALIDATION, TRANSFER, TEST = range(4)
+POOL, VALIDATION, TRANSFER, TEST, SOLIDS = range(5)
 MOST_TEST_IMAGES = 10_000
 
 

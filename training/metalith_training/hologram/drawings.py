@@ -1,11 +1,14 @@
 """Random drawings that widen the training set beyond digits. None is a letter or a named shape."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 from scipy import ndimage
 
 from metalith_optics.hologram_chain import to_peak
 
 # Each kind gives the depth inside its ink, in pixels, as (N, y, x); it is negative outside.
+Kind = Callable[[int, int, np.random.Generator], np.ndarray]
 
 
 def _plane(size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -66,16 +69,25 @@ def _slabs(count: int, size: int, rng: np.random.Generator) -> np.ndarray:
     return np.minimum(depth, wall - depth)
 
 
-KINDS = (_bars, _bars, _curves, _curves, _hills, _slabs)
+def _depths(kinds: Sequence[Kind], count: int, size: int, rng: np.random.Generator) -> np.ndarray:
+    depth = np.empty((0, size, size), np.float32)
+    while len(depth) < count:  # some come out blank
+        more = rng.permutation(np.concatenate([kind(min(count, 3000) // 5 + 1, size, rng) for kind in kinds]))
+        depth = np.concatenate([depth, more[(more > 0.5).sum(axis=(1, 2)) >= 4]])[:count]
+    return depth
 
 
 def drawings(count: int, size: int, rng: np.random.Generator) -> np.ndarray:
     """(count, y, x), each with a peak of 1. Edges are hard, antialiased or soft; a few are shaded."""
-    depth = np.empty((0, size, size), np.float32)
-    while len(depth) < count:  # some come out blank
-        more = rng.permutation(np.concatenate([kind(min(count, 3000) // 5 + 1, size, rng) for kind in KINDS]))
-        depth = np.concatenate([depth, more[(more > 0.5).sum(axis=(1, 2)) >= 4]])[:count]
+    depth = _depths((_bars, _bars, _curves, _curves, _hills, _slabs), count, size, rng)
     edge = rng.choice(np.array([1e-3, 1, 1.6], np.float32), (count, 1, 1), p=[0.35, 0.57, 0.08])
     shade = 1 / (1 + np.exp(-np.clip(_hills(count, size, rng), -9, 9))) * 0.65 + 0.35
     shade = np.where(_uniform(rng, 0, 1, count) < 0.06, shade, 1)
     return to_peak(np.clip(depth / edge + 0.5, 0, 1) * shade).astype(np.float32)
+
+
+def solids(count: int, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Mostly filled drawings, with hard or antialiased edges. Under noise the two are hard to tell apart,
+    so a transfer needs many more of them than `drawings` holds."""
+    depth = _depths((_hills, _hills, _hills, _slabs, _slabs, _bars), count, size, rng)
+    return np.where(_uniform(rng, 0, 1, count) < 0.6, depth > 0, np.clip(depth + 0.5, 0, 1))

@@ -11,7 +11,8 @@ from torch import nn
 from metalith_core.card import Card
 from metalith_optics.hologram_chain import Chain
 from metalith_training.checkpoint import load_checkpoint
-from metalith_training.hologram.data import POOL, VALIDATION, make_pairs, with_drawings
+from metalith_training.hologram.data import POOL, SOLIDS, VALIDATION, make_pairs, with_drawings
+from metalith_training.hologram.drawings import solids
 from metalith_training.hologram.images import Images
 from metalith_training.hologram.networks import for_real_cells
 from metalith_training.hologram.task import HologramTask, IdealFields, Pairs, mean_error, predict
@@ -25,6 +26,14 @@ FIRST_RATE, TRANSFER_RATE = 5e-3, 3e-3
 def pool(images: Images, steps: int, seed: int) -> np.ndarray:
     count = min(max(steps, 1) * BATCH_SIZE // 2, max(MOST_DRAWINGS, len(images.training)))
     return with_drawings(images.training, count, (seed, POOL))
+
+
+def transfer_pool(images: Images, steps: int, seed: int) -> np.ndarray:
+    """Four tenths the images, two tenths drawings and four tenths solids."""
+    both = pool(images, steps, seed)
+    count = len(both) // 2
+    filled = solids(count, both.shape[-1], np.random.default_rng((seed, SOLIDS)))
+    return np.concatenate([both[: count * 3 // 2], filled])
 
 
 def ideal_task(chain: Chain, images: Images, steps: int, seed: int) -> HologramTask:

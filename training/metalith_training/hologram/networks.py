@@ -64,7 +64,9 @@ class Unrolled(HologramNetwork):
     """Residual blocks at half resolution. After each but the last, the guess so far goes through the
     optical chain, and the next block sees how it would have to change to make the given field."""
 
-    def __init__(self, chain: Chain, width: int, steps: int, modes: int, cell_modes: int = 0) -> None:
+    def __init__(
+        self, chain: Chain, width: int, steps: int, modes: int, cell_modes: int = 0, context: bool = False
+    ) -> None:
         super().__init__()
         self.first = nn.Conv2d(4, width, 3, padding=1)
         self.place = nn.Parameter(torch.zeros(width, chain.size // 2, chain.size // 2))  # the aperture's edge
@@ -76,6 +78,10 @@ class Unrolled(HologramNetwork):
         self.writes = nn.ModuleList(nn.Conv2d(8, width, 3, padding=1) for _ in range(steps))
         self.consistency = Consistency(chain, modes, steps)
         self.distortion = Distortion(chain, cell_modes, width) if cell_modes else None
+        # What holds for a whole image, such as whether its edges are hard, shows only in the mean.
+        self.contexts = nn.ModuleList(nn.Linear(width, width) for _ in range(steps * context))
+        for parameter in self.contexts.parameters():
+            nn.init.zeros_(parameter)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         layers = nn.ModuleList([self.first, self.blocks, self.writes])
@@ -90,7 +96,9 @@ class Unrolled(HologramNetwork):
         hidden = hidden + self.place.to(hidden.dtype)
         guesses, distortion = [], None
         for step, (block, read) in enumerate(zip(self.blocks, self.reads, strict=True)):
-            hidden = hidden + block(hidden)
+            convolve, rectify, combine = block.children()
+            features = rectify(convolve(hidden))
+            hidden = hidden + combine(features)
             image = image + 0.3 * read(hidden)
             guesses.append(functional.pixel_shuffle(image, 2))
             if step < len(self.writes):
@@ -100,6 +108,8 @@ class Unrolled(HologramNetwork):
                         distortion = self.distortion(clamped, hidden, self.consistency)
                     change = self.consistency(clamped, unit_field, step, distortion)
                 hidden = hidden + self.writes[step](torch.cat([clamped, 8 * change], dim=1))
+            if step < len(self.contexts):
+                hidden = hidden + self.contexts[step](4 * features.mean(dim=(2, 3)))[:, :, None, None]
         return guesses
 
     def _in_float32(self, like: Tensor) -> AbstractContextManager[object]:
@@ -120,10 +130,12 @@ def hologram_card(name: str, chain: Chain, settings: dict[str, Any]) -> Card:
 
 
 def for_real_cells(card: Card) -> Card:
-    """The card of the same network in the second stage, where the unrolled one gains `Distortion`."""
+    """The card of the same network in the second stage, where the unrolled one gains two kinds of layer."""
     if card.network["name"] != "unrolled":
         return card
-    return replace(card, network={"cell_modes": count_cell_modes(Chain.of(card))} | card.network)
+    return replace(
+        card, network={"cell_modes": count_cell_modes(Chain.of(card)), "context": True} | card.network
+    )
 
 
 def build_hologram_network(card: Card) -> HologramNetwork:

@@ -83,10 +83,15 @@ def transfer(
         "at_start": mean_error(network, split.test),
         "pretraining": {name: pretraining.get(name) for name in ("at_start", "mae")},
     }
+    if pairs is None and first.settings.get("cell_errors") == kind["cell_errors"]:
+        # This goes on with the same stage, so its start and its controls still stand.
+        recorded |= {
+            key: first.test_error[key] for key in ("at_start", "controls") if key in first.test_error
+        }
     twin = fit_twin(chain, split.training)
     task = HologramTask(
         split.validation,
-        images=fitting.pool(pictures, steps, seed),
+        images=fitting.transfer_pool(pictures, steps, seed),
         make_fields=twin,
         pairs=split.training,
         pair_share=PAIR_SHARE,
@@ -98,7 +103,7 @@ def transfer(
     if outcome.main_process:
         training = {
             "command": command,
-            "first_stage": first.training.get("command"),
+            "earlier_commands": [*first.training.get("earlier_commands", []), first.training.get("command")],
             "images": images and str(images),
             "pairs": pairs and str(pairs),
         }

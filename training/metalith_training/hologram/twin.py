@@ -1,8 +1,10 @@
 """A twin of a real surface, fitted to a few of its fields, that then makes as many more as training needs.
 
 A few hundred pairs are too few to teach a network what noise looks like, but plenty to fix the
-two hundred numbers here. The twin sees only the pairs: nothing of the model or the bench behind them.
+1,500 numbers here. The twin sees only the pairs: nothing of the model or the bench behind them.
 """
+
+import math
 
 import torch
 from torch import Tensor, nn
@@ -10,16 +12,18 @@ from torch import Tensor, nn
 from metalith_optics.hologram_chain import Chain
 from metalith_training.hologram.task import Pairs, over_peak
 
-KNOTS = 43
-REACH = 3  # cells, of the coupling
+KNOTS = 85
+PHASE_KNOTS = 192
+REACH = 10  # cells, of the coupling
 IDEAL_SHARE, WEAKER_SHARE = 0.07, 0.13
 FITTING_STEPS = 300
 FITTING_BATCH = 32
 
 
 class Twin(nn.Module):
-    """A cell's transmission, reflection and random error are each a curve over its wanted amplitude.
-    Cells couple to their neighbours by one kernel, and the probe adds noise of its own."""
+    """A cell's transmission, reflection and random error are each a curve over its wanted amplitude,
+    and its phase error is one over its wanted phase. Cells couple to their neighbours by one kernel, and
+    the probe adds noise of its own."""
 
     matrix: Tensor
 
@@ -27,6 +31,7 @@ class Twin(nn.Module):
         super().__init__()
         self.register_buffer("matrix", torch.from_numpy(chain.matrix))
         self.curves = nn.Parameter(torch.zeros(KNOTS, 5))  # two complex numbers and a logarithm
+        self.phase_error = nn.Parameter(torch.zeros(PHASE_KNOTS))
         self.coupling = nn.Parameter(torch.zeros(2, 2 * REACH + 1, 2 * REACH + 1))
         self.log_probe_noise = nn.Parameter(torch.zeros(()))
 
@@ -48,7 +53,9 @@ class Twin(nn.Module):
         knot = place.long().flatten()
         below, above = self.curves.index_select(0, knot), self.curves[1:].index_select(0, knot)
         curves = torch.lerp(below, above, place.frac().view(-1, 1)).T.reshape(5, *images.shape)
-        sent = torch.complex(amplitude + curves[0], curves[1]) * phasor
+        sector = (wanted.angle() * (PHASE_KNOTS / math.tau)).floor().long().flatten() % PHASE_KNOTS
+        turn = torch.polar(torch.ones_like(self.phase_error), self.phase_error).index_select(0, sector)
+        sent = torch.complex(amplitude + curves[0], curves[1]) * phasor * turn.view(images.shape)
         grid = images.shape[-1]
         padded = (grid + 2 * REACH,) * 2
         spectrum = torch.fft.fft2(sent, padded) * torch.fft.fft2(torch.complex(*self.coupling), padded)
@@ -92,6 +99,6 @@ def fit_twin(chain: Chain, pairs: Pairs, steps: int = FITTING_STEPS) -> Twin:
         # Few cells are nearly full or the brightest, so the curves are kept smooth where data is thin.
         roughness = twin.curves.diff(dim=0).square().sum()
         optimiser.zero_grad()
-        (twin.surprise(images[batch], fields[batch]) + 0.1 * roughness).backward()
+        (twin.surprise(images[batch], fields[batch]) + 0.02 * roughness).backward()
         optimiser.step()
     return twin.requires_grad_(False)
