@@ -26,8 +26,8 @@ RESONANT = {
         Recipe(4_000, 128, 1e-2, "muon", weight_decay=0.02, clip_norm=1.0),
     ),
     "standard": (
-        {"width": 192, "depth": 8, "poles": 24},
-        Recipe(40_000, 512, 5e-3, "muon", weight_decay=0.02, clip_norm=1.0, validations=40),
+        {"width": 128, "depth": 8, "poles": 24},
+        Recipe(32_000, 512, 6e-3, "muon", weight_decay=0.02, clip_norm=1.0, validations=40),
     ),
     "wide": (
         {"width": 256, "depth": 8, "poles": 32},
