@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import triton_python_backend_utils as triton
 
-from metalith_core.published import COEFFICIENTS, COEFFICIENTS_GRAPH_FILE, GRAPH_FILE, WEIGHTS_ID
+from metalith_core.published import COEFFICIENTS_GRAPH_FILE, GRAPH_FILE
 from metalith_core.regions import SHARED_MEMORY
 from metalith_core.sessions import open_session, usable_cores
 from metalith_serving.keeper import REGION_PREFIX
 
-# The compact network is quickest with one thread for each block of so many rows, which stay in its cache.
-_CACHED_ROWS = 128
+# Our small networks are quickest with one thread for each block of so many rows, which stay in its cache.
+_CACHED_CELLS, _CACHED_IMAGES = 128, 32
 
 
 class TritonPythonModel:
@@ -32,10 +32,15 @@ class TritonPythonModel:
         threads = int(setting) or usable_cores()
         folder = Path(arguments["model_repository"]) / arguments["model_version"]
         self.full = open_session(folder / GRAPH_FILE, threads)
-        compact = folder / COEFFICIENTS_GRAPH_FILE
-        self.compact = open_session(compact, 1) if compact.exists() else None
-        instances = sum(group["count"] for group in config["instance_group"])
-        self.pool = ThreadPoolExecutor(max(1, threads // instances))
+        self.pool = ThreadPoolExecutor(threads)
+        self.blockwise, self.block_rows = None, _CACHED_CELLS
+        if (folder / COEFFICIENTS_GRAPH_FILE).exists():
+            self.blockwise = open_session(folder / COEFFICIENTS_GRAPH_FILE, 1)
+        elif len(config["input"][0]["dims"]) > 1:
+            self.blockwise, self.block_rows = open_session(folder / GRAPH_FILE, 1), _CACHED_IMAGES
+        self.block_outputs = (
+            {output.name for output in self.blockwise.get_outputs()} if self.blockwise else set()
+        )
         self.inputs = [tensor["name"] for tensor in config["input"]]
         self.outputs = [tensor["name"] for tensor in config["output"]]
 
@@ -56,14 +61,14 @@ class TritonPythonModel:
         ]
 
     def _run(self, outputs: list[str], inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
-        compact = self.compact
-        if compact is None or not {COEFFICIENTS, WEIGHTS_ID}.issuperset(outputs):
+        session = self.blockwise
+        if session is None or not self.block_outputs.issuperset(outputs):
             return self.full.run(outputs, inputs)
         ((name, rows),) = inputs.items()
-        if len(rows) <= _CACHED_ROWS:
-            return compact.run(outputs, inputs)
-        blocks = np.array_split(rows, math.ceil(len(rows) / _CACHED_ROWS))
-        results = self.pool.map(lambda block: compact.run(outputs, {name: block}), blocks)
+        if len(rows) <= self.block_rows:
+            return session.run(outputs, inputs)
+        blocks = np.array_split(rows, math.ceil(len(rows) / self.block_rows))
+        results = self.pool.map(lambda block: session.run(outputs, {name: block}), blocks)
         return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
 
