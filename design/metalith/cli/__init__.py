@@ -5,6 +5,7 @@ import sys
 import typer
 
 from metalith.cli import designing, holograms, importing, serving, simulating, training
+from metalith.threads import limit_spinning
 from metalith_core.errors import MetalithError
 
 app = typer.Typer(
@@ -19,6 +20,7 @@ for group in (designing, holograms, serving, simulating, training, importing):
 
 
 def main() -> None:
+    limit_spinning()
     try:
         app()
     except MetalithError as error:

@@ -1,0 +1,3 @@
+from metalith.threads import limit_spinning
+
+limit_spinning()
