@@ -33,7 +33,7 @@ def connect(
     model: used in place of "spectrum" or "redcnn". A model's name, or a folder that `metalith export` wrote.
     version: the newest by default. Either way, one call never mixes two.
     timeout_s: for a whole call, or for each piece of a stream. No limit by default.
-    workers: requests under way at once. By default one a core in process, and three a server.
+    workers: requests under way at once. By default one a core in process, and two a server.
     device: in process, "cpu", "cuda" or "tensorrt"; else METALITH_DEVICE, else "cpu".
     token: the server's token; else METALITH_TOKEN. It is sent only over TLS, which it turns on.
     tls: the certificate to trust, as a PEM file; else METALITH_TLS_CA. True trusts the public authorities.

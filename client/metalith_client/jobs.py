@@ -84,7 +84,7 @@ class SpectraJob:
 
 
 class HologramsJob:
-    most_rows = 64
+    most_rows = 128
 
     def __init__(self, version: Version) -> None:
         _require(version, "hologram")

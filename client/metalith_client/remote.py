@@ -18,10 +18,10 @@ _LOOKUP_TIMEOUT_S = 5.0
 
 
 class RemoteRuntime:
-    request_rows = 1024
+    request_rows = 2048
 
     def __init__(self, fleet: Fleet, workers: int | None = None) -> None:
-        self._fleet, self.workers = fleet, workers or 3 * len(fleet)
+        self._fleet, self.workers = fleet, workers or 2 * len(fleet)
         self._found: dict[tuple[PathLike | None, str, int | None], tuple[Version, float]] = {}
 
     def find(self, model: PathLike | None, default: str, number: int | None, call: Call) -> Version:

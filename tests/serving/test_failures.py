@@ -35,7 +35,7 @@ def version_of(t, tiny, rows):
 
 
 def test_no_row_is_lost_when_one_of_two_servers_is_killed_mid_batch(server, tiny, monkeypatch):
-    rows, decode, replies = np.arange(120_000) % 4097, SpectraJob.decode, iter(range(10**6))
+    rows, decode, replies = np.arange(240_000) % 4097, SpectraJob.decode, iter(range(10**6))
     with running(tiny.single) as doomed, connect([server.address, doomed.address]) as models:
         models.spectra(tiny.cells, ENDS)
         assert rows_served(doomed) > 0 and rows_served(server) > 0
