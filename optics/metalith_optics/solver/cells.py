@@ -1,6 +1,5 @@
 """Solving a list of cells: grouping by class, batching, and sharing out the cores or the GPU."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -15,6 +14,7 @@ from metalith_core.cells import Cells
 from metalith_core.errors import CheckError, InputError
 from metalith_core.library import SPEED_OF_LIGHT_UM_THZ, Library
 from metalith_core.overlaps import refuse_overlaps
+from metalith_core.sessions import usable_cores
 from metalith_core.spectra import Frequencies, Spectra
 from metalith_core.symmetry import orbit_keys
 from metalith_optics.solver import adaptive, modal
@@ -85,10 +85,6 @@ class ClassSolver:
 
 
 _class_solver = lru_cache(maxsize=32)(ClassSolver)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def check_solvable(library: Library, order: int) -> None:

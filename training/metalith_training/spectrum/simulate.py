@@ -13,8 +13,9 @@ import torch
 from metalith_core.errors import InputError
 from metalith_core.files import PathLike, read_arrays, refuse_existing
 from metalith_core.library import Library
+from metalith_core.sessions import usable_cores
 from metalith_core.symmetry import distinct_classes
-from metalith_optics.solver import DEFAULT_ORDER, check_solvable, solve_cells, usable_cores
+from metalith_optics.solver import DEFAULT_ORDER, check_solvable, solve_cells
 from metalith_training.spectrum.dataset import (
     HEADER_FILE,
     DataSet,
