@@ -13,7 +13,7 @@ from torch import Tensor
 from metalith_core.cells import Cells
 from metalith_core.errors import CheckError, InputError
 from metalith_core.library import SPEED_OF_LIGHT_UM_THZ, Library
-from metalith_core.overlaps import refuse_overlaps
+from metalith_core.solvable import refuse_unsolvable
 from metalith_core.sessions import usable_cores
 from metalith_core.spectra import Frequencies, Spectra
 from metalith_core.symmetry import orbit_keys
@@ -90,14 +90,7 @@ _class_solver = lru_cache(maxsize=32)(ClassSolver)
 def check_solvable(library: Library, order: int) -> None:
     if not 1 <= order <= LARGEST_ORDER:
         raise InputError(f"The order is {order}. Choose 1 to {LARGEST_ORDER}.")
-    if library.stack is None:
-        raise InputError(f"The library {library.name} gives no height or materials, so it cannot be solved.")
-    for cell_class in library.classes:
-        if {shape.kind for shape in cell_class.shapes} != {"rectangle"}:
-            raise InputError(
-                f"The solver takes rectangular pillars only, and class {cell_class.name} has others."
-            )
-    refuse_overlaps(library)
+    refuse_unsolvable(library)
 
 
 def solve_cells(

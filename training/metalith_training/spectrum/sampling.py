@@ -14,7 +14,10 @@ from metalith_training.spectrum.dataset import SPLITS
 SHARD_CELLS = 128
 EVEN_SHARDS = 4  # of a class's "spread" cells; the later ones lean toward large pillars
 LEAN = 0.8
-ALIKE_SHARE = 5  # one training cell in this many is of the "alike" kind
+CORNER_SHARE = 5  # one training cell in this many is of the "corner" kind, in a class with many sizes
+ALIKE_SHARE = 5  # and one in this many of the others is of the "alike" kind
+MANY_SIZES = 9
+CORNER_DEPTH = 0.2  # how far into its range a corner's size may lie
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,11 @@ class Shard:
     resonances crowd there.
     "alike": sizes scattered about one common size and cut off at the limits. Designs pick such cells, and
     with many sizes an even sample never comes near them.
+    "corner": every size near one limit or the other. A model that has seen none invents resonances there.
     """
 
     split: str
-    kind: Literal["uniform", "spread", "alike"]
+    kind: Literal["uniform", "spread", "alike", "corner"]
     class_index: int
     number: int
     count: int
@@ -49,6 +53,9 @@ class Shard:
         rng, shape = np.random.default_rng([*stream, self.number]), (SHARD_CELLS, len(along_y))
         if self.kind == "uniform":
             return rng.random(shape)
+        if self.kind == "corner":
+            depth = CORNER_DEPTH * rng.random(shape) * rng.uniform(-0.3, 1, (SHARD_CELLS, 1)).clip(0)
+            return np.where(rng.random(shape) < rng.uniform(0.35, 0.8, (SHARD_CELLS, 1)), 1 - depth, depth)
         common, scatter = rng.uniform(-0.05, 1.05, (SHARD_CELLS, 2)), rng.random((SHARD_CELLS, 1)) ** 2
         return np.clip(common[:, along_y.astype(int)] + 0.8 * scatter * rng.normal(size=shape), 0, 1)
 
@@ -62,15 +69,15 @@ class Shard:
         return Cells.of(library, np.full(self.count, self.class_index), sizes)
 
 
-def plan(counts: Mapping[str, Mapping[int, int]]) -> list[Shard]:
+def plan(library: Library, counts: Mapping[str, Mapping[int, int]]) -> list[Shard]:
     """Shards for {split: {class index: cells}}: held-out cells first, then all classes growing together."""
     shards = []
     for split, by_class in counts.items():
         for index, total in by_class.items():
-            alike = total // ALIKE_SHARE
-            kinds: dict[Any, int] = (
-                {"spread": total - alike, "alike": alike} if split == "train" else {"uniform": total}
-            )
+            corner = total // CORNER_SHARE if library.used[index].sum() >= MANY_SIZES else 0
+            alike = (total - corner) // ALIKE_SHARE
+            mixed = {"spread": total - corner - alike, "alike": alike, "corner": corner}
+            kinds: dict[Any, int] = mixed if split == "train" else {"uniform": total}
             for kind, count in kinds.items():
                 for start in range(0, count, SHARD_CELLS):
                     shard = Shard(split, kind, index, start // SHARD_CELLS, min(SHARD_CELLS, count - start))

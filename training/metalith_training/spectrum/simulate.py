@@ -116,7 +116,7 @@ def simulate(
         path = shard_path(folder, shard.split, shard.name)
         return path.exists() and len(read_arrays(path, "class_index")["class_index"]) >= shard.count
 
-    missing = [shard for shard in plan(counts) if not is_stored(shard)]
+    missing = [shard for shard in plan(library, counts) if not is_stored(shard)]
     done = sum(asked) - sum(shard.count for shard in missing)
     if progress:
         progress(done, sum(asked))
