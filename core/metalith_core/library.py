@@ -50,6 +50,11 @@ class Stack:
     pillar_loss_tangent: float = 0.0
     material: str = ""
 
+    @property
+    def largest_index(self) -> float:
+        """Of refraction, in the pillars or the substrate."""
+        return max(self.pillar_permittivity, self.substrate_permittivity) ** 0.5
+
 
 @dataclass(frozen=True)
 class Band:

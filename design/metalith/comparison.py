@@ -102,11 +102,11 @@ def _candidates(
     folder: Path, design: Design, path: PathLike, reading: Reading, target: int | None, distance: float | None
 ) -> Iterator[tuple[_Plane, Field]]:
     """The targets at a frequency that the scan holds."""
-    goals, lattice, faults = design.problem.goals, design.problem.lattice, []
+    goals, faults = design.problem.goals, []
     if target is not None and not 1 <= target <= len(goals):
         raise InputError(f"--target is {target}. The design has targets 1 to {len(goals)}.")
-    if distance is not None and not lattice.pitch_mm <= distance < np.inf:
-        raise InputError(f"--distance-mm is {distance:g}. Give at least one cell, {lattice.pitch_mm:g} mm.")
+    if distance is not None and not (pitch_mm := design.problem.lattice.pitch_mm) <= distance < np.inf:
+        raise InputError(f"--distance-mm is {distance:g}. Give at least one cell, {pitch_mm:g} mm.")
     numbers = [target] if target else list(range(1, len(goals) + 1))
     for number in numbers:
         goal = goals[number - 1]
@@ -126,6 +126,8 @@ def _candidates(
             faults.append(error)
             continue
         leaving = read_field(folder / f"field_{number}_surface.npz").field
+        fitting = design.problem.fitting(leaving)
+        goal, lattice = fitting.goals[number - 1], fitting.lattice
         if leaving.shape != lattice.shape:
             raise InputError(
                 f"{folder}: its spec no longer fits its fields. Restore the spec, or design again."
@@ -251,6 +253,6 @@ def compare_scan(
         "intensity_correlation": match,
         "field_correlation": similarity(scan.field, predicted) if phased else None,
         "targets": targets,
-        "notes": notes,
+        "notes": [*notes, f"On the design's figures: {design.metrics['note']}"],
     }
     return Comparison(scan, predicted, metrics)

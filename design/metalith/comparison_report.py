@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from metalith.comparison import Comparison
-from metalith.summary import CAVEAT
 from metalith_core.files import PathLike, whole_folder, write_json
 from metalith_optics.merit import intensity
 from metalith_training.reports import Report, new_figure, text_table
@@ -84,7 +83,7 @@ def write_comparison(comparison: Comparison, folder: PathLike, overwrite: bool =
         report.heading(f"{target['target']}. {target['name']}")
         if target["design"]:
             report.table(HEADER, _rows(target, metrics["calibrated"]), COLUMNS)
-    for note in (*metrics["notes"], f"On the design's figures: {CAVEAT}"):
+    for note in metrics["notes"]:
         report.text(note)
     with whole_folder(folder, overwrite) as scratch:
         report.write(scratch / "report.html")

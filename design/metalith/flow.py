@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from metalith.coupling import choose_coupling
 from metalith.folder import Design
 from metalith.inverse.field import field_method
 from metalith.inverse.gs import gs_method
 from metalith.inverse.objective import Loss, Objective
 from metalith.inverse.paper import paper_method
+from metalith.inverse.refine import refine
 from metalith.inverse.surrogate import Surrogate
 from metalith.inverse.threads import batch_threads
 from metalith.layout import check_etch_bias
@@ -41,6 +43,7 @@ def optimize(
     seed: int = 0,
     effort: float = 1.0,
     loss: Loss | None = None,
+    coupling: str = "auto",
 ) -> tuple[Cells, list[list[dict[str, float]]]]:
     """The loop alone: cells on the fabrication grid, and each step's figures for each target."""
     if method not in METHODS:
@@ -52,6 +55,7 @@ def optimize(
     if not 0 < effort <= MAX_EFFORT:
         raise InputError(f"The effort is {effort}. Give a number above 0, up to {MAX_EFFORT}.")
     problem = Problem.of(spec, network.library, for_loop=True)
+    refining = method == "field" and choose_coupling(problem, coupling, with_gradient=True)[0] != "none"
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     with batch_threads(device) as in_threads:
         objective, surrogate = (
@@ -59,6 +63,8 @@ def optimize(
             Surrogate(network, problem, device, in_threads),
         )
         found = METHODS[method](objective, surrogate, np.random.default_rng(seed), effort)
+        if refining:
+            found = found[0], refine(objective, surrogate, *found, effort)
     class_index, sizes_um = (tensor.cpu().numpy() for tensor in found)
     sizes_um = problem.process.snap(class_index, sizes_um)
     return Cells.of(problem.library, class_index, sizes_um, problem.lattice.position_um), objective.history
@@ -72,6 +78,7 @@ def design(
     seed: int = 0,
     effort: float = 1.0,
     loss: Loss | None = None,
+    coupling: str = "auto",
     model: PathLike | None = None,
     server: str | None = None,
     trials: int = QUICK_TRIALS,
@@ -80,6 +87,7 @@ def design(
     """Designs a surface, validates it through the client, and writes its folder if `output` is given.
 
     `effort` scales the number of steps. `loss` takes a `State` and replaces the default loss.
+    `coupling` is "fdtd" to count each cell's real neighbours, "none" to leave them out, or "auto".
     """
     spec = as_spec(spec)
     if output is not None:
@@ -90,11 +98,16 @@ def design(
     problem = Problem.of(spec, card.cell_library)
     assert isinstance(network, SpectrumNetwork)
     check_etch_bias(problem)
+    coupling, why_not = choose_coupling(problem, coupling, with_gradient=method == "field")
     with connect(server, model=model) as models:
         matching_card(models, problem.library)  # a server that is down is reported before the work
-        cells, history = optimize(spec, network, method=method, seed=seed, effort=effort, loss=loss)
-        result = Design(problem, card, cells, {})
-        metrics = validate(result, models, trials=trials, seed=seed)
+        cells, history = optimize(
+            spec, network, method=method, seed=seed, effort=effort, loss=loss, coupling=coupling
+        )
+        result = Design(problem, card, cells, {}).coupled(coupling)
+        metrics = validate(result, models, trials=trials, seed=seed, coupling=coupling)
+        if why_not:
+            metrics["note"] += f" {why_not}"
         steps = [
             {name: [round(step[i][name], 6) for step in history] for name in own}
             for i, own in enumerate(history[0])

@@ -1,13 +1,14 @@
 """A finished design, and the folder that holds it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from metalith.coupling import COUPLING_FILE, Coupling, choose_coupling
 from metalith.problem import Problem
 from metalith.spec_file import SPEC_FILE, read_spec
 from metalith_core.card import Card
@@ -24,6 +25,7 @@ class Design:
     card: Card  # of the model that it was designed with
     cells: Cells  # in the order of the lattice's `position_um`, and of the library's parameters
     metrics: dict[str, Any]  # as in metrics.json
+    coupling: Coupling | None = None  # without one, its figures are cell by cell
 
     @classmethod
     def load(cls, folder: PathLike) -> "Design":
@@ -34,7 +36,27 @@ class Design:
         card = Card.read(folder)
         problem = Problem.of(read_spec(folder / SPEC_FILE), card.cell_library)
         cells = problem.lattice.ordered(Cells.read(folder / CELLS_FILE).checked(problem.library))
-        return cls(problem, card, cells, read_json(folder / METRICS_FILE))
+        stored = Coupling.read(folder / COUPLING_FILE) if (folder / COUPLING_FILE).exists() else None
+        coupling = stored if stored and stored.fits(problem, cells) else None
+        return cls(problem, card, cells, read_json(folder / METRICS_FILE), coupling)
+
+    def coupled(self, kind: str | None = None) -> "Design":
+        """The design with that kind of coupling, by default its own. It is solved only if it has changed."""
+        kind = kind or self.metrics.get("coupling", "none")
+        if kind != "none" and self.coupling and self.coupling.fits(self.problem, self.cells):
+            return self
+        solved = choose_coupling(self.problem, kind, with_gradient=False)[0] != "none"
+        return replace(self, coupling=Coupling.solve(self.problem, self.cells) if solved else None)
+
+    def leaving(self, t: np.ndarray) -> np.ndarray:
+        """The field that leaves the surface (channel, y, x), if its cells have this t (N, channel)."""
+        if self.coupling is None:
+            return self.problem.leaving(t)
+        surface = self.problem.surface(self.cells.class_index)
+        return self.coupling.leaving * surface.correction(self.coupling.endless, t)
+
+    def figures(self, t: np.ndarray) -> list[dict[str, float]]:
+        return self.problem.score(self.leaving(t))
 
     @cached_property
     def distinct(self) -> tuple[Cells, np.ndarray]:

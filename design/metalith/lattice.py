@@ -19,6 +19,7 @@ class Lattice:
     pitch_mm: float
     inside: np.ndarray  # (ny, nx): whether a site holds a cell. Light that misses the cells is blocked.
     light: np.ndarray  # (ny, nx): the incident amplitude, 1 at the peak
+    margin: int = 0  # sites beyond the cells on every side, to which light can spread
 
     @classmethod
     def of(cls, spec: Spec, library: Library) -> "Lattice":
@@ -52,7 +53,16 @@ class Lattice:
 
     @property
     def size_mm(self) -> tuple[float, float]:
-        return self.shape[1] * self.pitch_mm, self.shape[0] * self.pitch_mm
+        ny, nx = ((count - 2 * self.margin) * self.pitch_mm for count in self.shape)
+        return nx, ny
+
+    def finer(self, across: int, margin_cells: int) -> "Lattice":
+        """The same light on `across` × `across` sites a cell, with a margin."""
+        inside, light = (
+            np.pad(grid, margin_cells).repeat(across, 0).repeat(across, 1)
+            for grid in (self.inside, self.light)
+        )
+        return Lattice(self.pitch_mm / across, inside, light, across * margin_cells)
 
     @cached_property
     def incident_mm2(self) -> float:

@@ -35,3 +35,12 @@ def misses(figures: dict[str, float], limits: dict[str, float]) -> list[str]:
         ):
             found.append(f"{figure} is {figures[figure]:.4g}, but {name} is {limit:g}")
     return found
+
+
+def target_misses(spec: Spec, figures: list[dict[str, float]], by: str = "") -> list[str]:
+    """`misses` for every target, each with its number and `by`, which says whose figures they are."""
+    return [
+        f"target {number}{by}: {miss}"
+        for number, (target, own) in enumerate(zip(spec.targets, figures, strict=True), 1)
+        for miss in misses(own, limits_of(spec, target))
+    ]

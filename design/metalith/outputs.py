@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from metalith.coupling import COUPLING_FILE
 from metalith.folder import CELLS_FILE, METRICS_FILE, REPORT_FILE, Design
 from metalith.layout import has_shapes, write_gds
 from metalith.solid import triangle_count, write_stl
@@ -15,6 +16,9 @@ from metalith_core.fields import Field
 from metalith_core.files import PathLike, refuse_existing, whole_folder, write_json
 
 LAYOUTS: dict[str, Callable[[Design, PathLike], None]] = {".gds": write_gds, ".stl": write_stl}
+OPTIONAL_FILES = (
+    r"layout\.(gds|stl)|field_\d+(_surface)?\.(npz|mat)|coupling\.npz|full_wave(\.json|_\d+(_surface)?\.npz)"
+)
 MAX_UNASKED_TRIANGLES = 1_000_000  # 50 MB; `metalith layout` writes a larger solid
 
 
@@ -22,30 +26,26 @@ def write_outputs(design: Design, models: Models, folder: PathLike, overwrite: b
     from metalith.report import write_report
 
     problem, t = design.problem, transmission(design, models)
-    lattice, leaving = problem.lattice, problem.leaving(t)
     with whole_folder(folder, overwrite) as scratch:
         copy_spec(problem.spec, scratch)
         design.card.write(scratch)
         design.cells.write(scratch / CELLS_FILE)
         write_json(scratch / METRICS_FILE, design.metrics)
+        if design.coupling:
+            design.coupling.write(scratch / COUPLING_FILE)
         if has_shapes(problem.library):
             write_gds(design, scratch / "layout.gds")
             if problem.library.stack and triangle_count(design) <= MAX_UNASKED_TRIANGLES:
                 write_stl(design, scratch / "layout.stl")
-        for number, (goal, channel) in enumerate(
-            zip(problem.goals, problem.channels.of_target, strict=True), 1
-        ):
-            field = goal.view(leaving[channel], lattice)
-            surface = Field(lattice.x_mm[0], lattice.y_mm[:, 0], leaving[channel], field.frequency_ghz)
+        for number, (field, surface) in enumerate(problem.views(design.leaving(t)), 1):
             _write_field(field, scratch / f"field_{number}")
             _write_field(surface, scratch / f"field_{number}_surface")
         write_report(design, t, scratch / REPORT_FILE)
         written = {path.name for path in scratch.iterdir()}
     # A mask or a field left from the design that was replaced would pass for this one's.
-    for pattern in ("layout.gds", "layout.stl", "field_[0-9]*.npz", "field_[0-9]*.mat"):
-        for path in Path(folder).glob(pattern):
-            if path.name not in written and re.fullmatch(r"layout|field_\d+(_surface)?", path.stem):
-                path.unlink()
+    for path in Path(folder).iterdir():
+        if path.name not in written and re.fullmatch(OPTIONAL_FILES, path.name):
+            path.unlink()
 
 
 def _write_field(field: Field, stem: Path) -> None:

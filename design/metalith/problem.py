@@ -1,6 +1,7 @@
 """A spec made ready for a library: its lattice, process, channels and goals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,10 +10,12 @@ from metalith.goals import Goal
 from metalith.lattice import Lattice
 from metalith.spec import Spec
 from metalith_core.errors import InputError
+from metalith_core.fields import Field
 from metalith_core.library import Library
 from metalith_core.spectra import interpolation
 from metalith_optics.merit import Figures
 from metalith_optics.projection import Array
+from metalith_optics.surface import MARGIN_CELLS, Surface, squares_across
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,11 @@ class Channels:
         wanted = [("xy".index(t.polarization), frequencies.index(t.frequency_thz)) for t in spec.targets]
         pairs = list(dict.fromkeys(wanted))
         return cls(frequencies, pairs, [pairs.index(pair) for pair in wanted])
+
+    @property
+    def listed(self) -> list[tuple[int, float]]:
+        """Each channel's polarisation and frequency."""
+        return [(polarization, self.frequency_thz[index]) for polarization, index in self.pairs]
 
     def pick(self, t: Array) -> Array:
         """(..., channel) from t (..., polarisation, frequency) at `frequency_thz`."""
@@ -57,6 +65,21 @@ class Problem:
                 raise InputError(f"{spec.name}: target {number}: {error}") from error
         return cls(spec, library, lattice, process, Channels.of(spec), goals)
 
+    @cached_property
+    def finer(self) -> "Problem":
+        """For a field that varies within a cell, as a solve of the whole surface gives it."""
+        lattice = self.lattice.finer(squares_across(self.library), MARGIN_CELLS)
+        return replace(
+            self, lattice=lattice, goals=[goal.at(goal.target.frequency_thz, lattice) for goal in self.goals]
+        )
+
+    def fitting(self, leaving: np.ndarray) -> "Problem":
+        """This problem or `finer`, whichever has the lattice of a field that leaves the surface."""
+        return self if leaving.shape[-2:] == self.lattice.shape else self.finer
+
+    def surface(self, class_index: np.ndarray) -> Surface:
+        return Surface(self.library, self.lattice.light, self.lattice.inside, class_index)
+
     def leaving(self, t: np.ndarray) -> np.ndarray:
         """The field that leaves the surface (channel, ny, nx), from its cells' t (N, channel).
 
@@ -66,10 +89,29 @@ class Problem:
 
     def figures(self, t: np.ndarray) -> list[dict[str, float]]:
         """Each target's figures of merit, from the cells' t (N, channel)."""
-        leaving = self.leaving(t)
+        return self.score(self.leaving(t))
+
+    def fields(self, leaving: np.ndarray) -> list[np.ndarray]:
+        """Each target's field, from that which leaves the surface (channel, y, x), on either lattice."""
+        goals = self.fitting(leaving).goals
+        return [goal.field(leaving[c]) for goal, c in zip(goals, self.channels.of_target, strict=True)]
+
+    def views(self, leaving: np.ndarray) -> list[tuple[Field, Field]]:
+        """Each target's field as it is shown and saved: in its plane, and as it leaves the surface."""
+        fitting, views = self.fitting(leaving), []
+        lattice = fitting.lattice
+        for goal, channel in zip(fitting.goals, self.channels.of_target, strict=True):
+            plane = goal.view(leaving[channel], lattice)
+            views.append(
+                (plane, Field(lattice.x_mm[0], lattice.y_mm[:, 0], leaving[channel], plane.frequency_ghz))
+            )
+        return views
+
+    def score(self, leaving: np.ndarray) -> list[dict[str, float]]:
+        goals, fields = self.fitting(leaving).goals, self.fields(leaving)
         return [
-            plain(goal.measure.figures(goal.field(leaving[channel]), self.lattice.incident_mm2))
-            for goal, channel in zip(self.goals, self.channels.of_target, strict=True)
+            plain(goal.measure.figures(field, self.lattice.incident_mm2))
+            for goal, field in zip(goals, fields, strict=True)
         ]
 
 

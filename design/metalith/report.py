@@ -8,7 +8,7 @@ import numpy as np
 from metalith import plots
 from metalith.folder import Design
 from metalith.layout import has_shapes, note
-from metalith.summary import CAVEAT, FIGURES, model_sentence, solver_cases, yield_sentence
+from metalith.summary import FIGURES, model_sentence, solver_cases, yield_sentence
 from metalith_core.files import PathLike
 from metalith_training.reports import Report
 
@@ -28,20 +28,22 @@ def write_report(design: Design, t: np.ndarray, path: PathLike) -> None:
         + (f"lit by a Gaussian beam of waist {waist:g} mm." if waist else "lit by a plane wave.")
     )
     page.text(
-        f"{CAVEAT} Either can change a made device by tens of percent. Nothing here is measured.", "bad"
+        f"{metrics['note']} What is left out can change a made device by tens of percent. Nothing here is measured.",
+        "bad",
     )
     for miss in metrics["misses"]:
         page.text(f"Missed: {miss}.", "bad")
     _figures_table(page, metrics)
     page.text(f"Accuracy: {model_sentence(metrics)}.")
 
-    leaving = problem.leaving(t)
+    leaving = design.leaving(t)
+    fitting = problem.fitting(leaving)
     for index, (goal, channel) in enumerate(
-        zip(problem.goals[:MOST_SHOWN], problem.channels.of_target, strict=False)
+        zip(fitting.goals[:MOST_SHOWN], problem.channels.of_target, strict=False)
     ):
         page.heading(f"Target {index + 1}: {metrics['targets'][index]['name']}")
         caption = "The predicted field in the target's plane, dotted in the cut. The incident peak is 1."
-        page.figure(plots.target_figure(goal, leaving[channel], lattice), caption)
+        page.figure(plots.target_figure(goal, leaving[channel], fitting.lattice), caption)
 
     page.heading("Layout")
     grid = f"Sizes lie on a grid of {problem.process.grid_um:g} µm. "
@@ -57,10 +59,12 @@ def write_report(design: Design, t: np.ndarray, path: PathLike) -> None:
         page.heading("Convergence")
         steps = np.arange(len(run["steps"][0]["efficiency"]))
         caption = f"Method {run['method']}, seed {run['seed']}. These are the loop's own working figures."
+        if run["method"] == "field" and metrics["coupling"] != "none":
+            caption += " The last steps count the coupling between neighbours, and the earlier ones do not."
         page.figure(plots.curves_figure(steps, run["steps"], "evaluation"), caption)
     page.heading("Across the band")
     band = metrics["band"]
-    caption = "Each target's figures when the surface is lit at another frequency."
+    caption = "Each target's figures when the surface is lit at another frequency, cell by cell."
     page.figure(plots.curves_figure(band["frequency_thz"], band["targets"], "frequency (THz)", ".-"), caption)
     _yield_section(page, metrics["fabrication"])
     page.write(path)
@@ -80,7 +84,7 @@ def _figures_table(page: Report, metrics: dict[str, Any]) -> None:
             f"The model's t differs from the solver's by {solver['model_error_rms']:.3f} rms. Only the "
             "wafer's rows include its back face, under a continuous wave."
         )
-    page.table(["Target", "t from", *names], rows, caption)
+    page.table(["Target", "From", *names], rows, caption)
 
 
 def _yield_section(page: Report, made: dict[str, Any] | None) -> None:

@@ -5,15 +5,29 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from metalith.goals import describe
+from metalith.spec import Spec
 from metalith_core.errors import InputError
 from metalith_core.files import PathLike, refuse_existing, whole_file, write_json
 
 FIGURES = ("efficiency", "window_efficiency", "image_error", "oam_purity", "field_error")
 ROUGH_MSE = 5e-3  # an error of 0.1 in t
-CAVEAT = (
-    "These figures are predicted cell by cell: each cell is taken to act as in an endless array of itself. "
-    "They leave out the coupling between unlike neighbours, and the wafer's back face."
-)
+NOTES = {
+    "none": "These figures are predicted cell by cell: each cell is taken to act as in an endless array of "
+    "itself. They leave out the coupling between unlike neighbours, and the wafer's back face.",
+    "fdtd": "These figures are predicted with the coupling between neighbours, from a coarse solve of the "
+    "whole surface. They leave out the wafer's back face.",
+    "full-wave": "These figures are from Meep's solve of the whole surface. They leave out the wafer's back face.",
+}
+
+
+def metrics_head(spec: Spec, figures: list[dict[str, float]], coupling: str) -> dict[str, Any]:
+    """What `metrics.json` and `full_wave.json` both begin with."""
+    targets = [
+        {"name": describe(target), "kind": target.__struct_config__.tag} | own
+        for target, own in zip(spec.targets, figures, strict=True)
+    ]
+    return {"format_version": 1, "targets": targets, "coupling": coupling, "note": NOTES[coupling]}
 
 
 def check_summary_path(path: PathLike, overwrite: bool) -> None:
@@ -23,11 +37,16 @@ def check_summary_path(path: PathLike, overwrite: bool) -> None:
 
 
 def solver_cases(metrics: dict[str, Any]) -> list[tuple[str, str, list[dict[str, float]]]]:
-    """A column prefix, a title and the targets' figures, for each case that the solver ran."""
+    """A column prefix, a title and the targets' figures, for each case that a solver ran."""
+    cases = []
+    if full := metrics.get("full_wave"):
+        figures = [{name: own[name] for name in FIGURES if name in own} for own in full["targets"]]
+        cases.append(("full_wave", "full wave", figures))
     if not (solver := metrics.get("solver")):
-        return []
+        return cases
     shallow, deep = solver["depth"]
     return [
+        *cases,
         ("solver", "solver", solver["targets"]),
         ("shallow", f"solver, etch depth {shallow['error_um']:+g} µm", shallow["targets"]),
         ("deep", f"solver, etch depth {deep['error_um']:+g} µm", deep["targets"]),
@@ -64,6 +83,10 @@ def lines(metrics: dict[str, Any]) -> Iterator[str]:
         yield f"{index + 1}. {target['name']}: {listed(target)}"
         for _, title, figures in solver_cases(metrics):
             yield f"   {title}: {listed(figures[index])}"
+        if full := metrics.get("full_wave"):
+            yield "   the predicted field is off by {prediction_error:.1%}, and cell by cell by {cell_by_cell_error:.1%}".format(
+                **full["targets"][index]
+            )
     if metrics["fabrication"]:
         yield yield_sentence(metrics["fabrication"])
     yield model_sentence(metrics)
@@ -78,6 +101,7 @@ def _rows(result: dict[str, Any]) -> Iterator[dict[str, Any]]:
             "folder": result["folder"],
             "status": "missed" if result["misses"] else "passed",
             "target": index + 1,
+            "coupling": result["coupling"],
         }
         row |= target | {
             "yield": (result["fabrication"] or {}).get("yield"),
@@ -95,7 +119,7 @@ def write_summary(path: PathLike, results: list[dict[str, Any]], overwrite: bool
         write_json(path, {"format_version": 1, "designs": results})
         return
     rows = [row for result in results for row in _rows(result)]
-    first = ["folder", "status", "target", "name", "kind", *FIGURES, "yield", "message"]
+    first = ["folder", "status", "target", "name", "kind", *FIGURES, "yield", "message", "coupling"]
     with whole_file(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(dict.fromkeys([*first, *(name for row in rows for name in row)])))
         writer.writeheader()

@@ -40,7 +40,7 @@ def estimate_yield(
     figures, shuffle = [], np.random.default_rng([seed, 1])
     for spectra in models.stream_spectra(made(), problem.channels.frequency_thz):
         t = problem.channels.pick(spectra.t)
-        figures.append(problem.figures(t if pool is design.cells else t[first + shuffle.integers(copies)]))
+        figures.append(design.figures(t if pool is design.cells else t[first + shuffle.integers(copies)]))
 
     result: dict[str, Any] = {
         "trials": trials,

@@ -8,10 +8,10 @@ import numpy as np
 
 from metalith.fabrication import room_um
 from metalith.folder import REPORT_FILE, Design, find_designs
-from metalith.goals import describe
-from metalith.limits import limits_of, misses
-from metalith.problem import Problem, plain
-from metalith.summary import CAVEAT
+from metalith.full_wave import FullWaveCheck
+from metalith.limits import misses, target_misses
+from metalith.problem import plain
+from metalith.summary import metrics_head
 from metalith.tolerance import estimate_yield
 from metalith_client import Models
 from metalith_core.card import Card
@@ -41,34 +41,33 @@ def transmission(design: Design, models: Models) -> np.ndarray:
 
 
 def validate(
-    design: Design | PathLike, models: Models, *, trials: int = TRIALS, seed: int = 0, solver: bool = False
+    design: Design | PathLike,
+    models: Models,
+    *,
+    trials: int = TRIALS,
+    seed: int = 0,
+    solver: bool = False,
+    coupling: str | None = None,
 ) -> dict[str, Any]:
     """A design's figures, yield and response across the band, in the form of `metrics.json`.
 
     "misses" lists the limits of its spec that it misses. `solver` adds, and judges too, the figures with
-    each cell's t from the Maxwell solver.
+    each cell's t from the Maxwell solver. `coupling` is by default the kind that the design was made with.
     """
     if not 0 <= trials <= MAX_TRIALS:
         raise InputError(f"trials is {trials}. Give 0 to {MAX_TRIALS}.")
     design = design if isinstance(design, Design) else Design.load(design)
     problem, spec = design.problem, design.problem.spec
     card = matching_card(models, problem.library)
-    t = transmission(design, models)
-    figures = problem.figures(t)
-    metrics: dict[str, Any] = {
-        "format_version": 1,
-        "targets": [
-            {"name": describe(target), "kind": target.__struct_config__.tag} | own
-            for target, own in zip(spec.targets, figures, strict=True)
-        ],
-        "coupling": "none",
-        "note": CAVEAT,
+    t, design = transmission(design, models), design.coupled(coupling)
+    figures = design.figures(t)
+    metrics = metrics_head(spec, figures, "fdtd" if design.coupling else "none") | {
         "weights_sha256": card.weights_sha256,
         "model_test_mse": card.test_error.get("mse"),
         "fabrication": estimate_yield(design, models, figures, trials, seed) if trials else None,
         "band": band_response(design, models),
     }
-    missed = _missed(problem, figures, "") + _broken_rules(design)
+    missed = target_misses(spec, figures) + _broken_rules(design)
     if (least := spec.limits.min_yield) is not None:
         made = metrics["fabrication"] or {"yield": None, "reason": "no trials were run"}
         if made["yield"] is None:
@@ -77,23 +76,33 @@ def validate(
             missed += misses({"yield": made["yield"]}, {"min_yield": least})
     if solver:
         metrics["solver"] = solver_check(design, t)
-        missed += _missed(problem, metrics["solver"]["targets"], ", by the solver")
+        missed += target_misses(spec, metrics["solver"]["targets"], ", by the solver")
     return metrics | {"misses": missed}
 
 
 def validate_all(
-    folders: Iterable[PathLike] | PathLike, models: Models, *, report: bool = False, **options: Any
+    folders: Iterable[PathLike] | PathLike,
+    models: Models,
+    *,
+    report: bool = False,
+    coupling: str | None = None,
+    full_wave: FullWaveCheck | None = None,
+    **options: Any,
 ) -> Iterator[dict[str, Any]]:
     """`validate` on every design in or under the folders, with its "folder". A broken one has an "error".
 
-    `report` replaces each design's report with one of these results.
+    `report` replaces each design's report with one of these results. `full_wave` solves each design with Meep,
+    holds those figures to the limits too, and writes them into its folder.
     """
     found = find_designs([folders] if isinstance(folders, PathLike) else folders)
     models.card()  # a missing model is no fault of any one design
     for folder in found:
         try:
-            design = Design.load(folder)
-            metrics = validate(design, models, **options)
+            design = Design.load(folder).coupled(coupling)
+            metrics = validate(design, models, coupling=coupling, **options)
+            if full_wave:
+                metrics["full_wave"] = full_wave(design, transmission(design, models), folder)
+                metrics["misses"] += metrics["full_wave"]["misses"]
         except InputError as error:
             message = str(error) if str(folder) in str(error) else f"{folder}: {error}"
             yield {"folder": str(folder), "error": message}
@@ -107,7 +116,7 @@ def validate_all(
 
 
 def band_response(design: Design, models: Models) -> dict[str, Any]:
-    """Each target's figures under light from across the library's band."""
+    """Each target's figures under light from across the library's band, always cell by cell."""
     problem, (distinct, which) = design.problem, design.distinct
     band, lattice = problem.library.band, problem.lattice
     even = np.linspace(band.start_thz, band.stop_thz, min(BAND_POINTS, band.count)).round(9)
@@ -120,7 +129,7 @@ def band_response(design: Design, models: Models) -> dict[str, Any]:
             moved = goal.at(frequency, lattice)
             rows.append(plain(moved.measure.figures(moved.field(leaving), lattice.incident_mm2)))
         targets.append({name: [row[name] for row in rows] for name in rows[0]})
-    return {"frequency_thz": frequencies, "targets": targets}
+    return {"coupling": "none", "frequency_thz": frequencies, "targets": targets}
 
 
 def solved_transmission(design: Design, deeper_um: float = 0.0, wafer_um: float | None = None) -> np.ndarray:
@@ -144,25 +153,17 @@ def solver_check(design: Design, predicted: np.ndarray) -> dict[str, Any]:
         problem.process.wafer_um,
     )
     return {
-        "targets": problem.figures(t),
+        "targets": design.figures(t),
         "model_error_rms": float(np.sqrt(np.mean(np.abs(t - predicted) ** 2))),
         "depth": [
-            {"error_um": error, "targets": problem.figures(solved_transmission(design, error))}
+            {"error_um": error, "targets": design.figures(solved_transmission(design, error))}
             for error in (-depth, depth)
         ],
         "wafer": {
             "thickness_um": wafer,
-            "targets": problem.figures(solved_transmission(design, wafer_um=wafer - height)),
+            "targets": design.figures(solved_transmission(design, wafer_um=wafer - height)),
         },
     }
-
-
-def _missed(problem: Problem, figures: list[dict[str, float]], by: str) -> list[str]:
-    return [
-        f"target {number}{by}: {miss}"
-        for number, (target, own) in enumerate(zip(problem.spec.targets, figures, strict=True), 1)
-        for miss in misses(own, limits_of(problem.spec, target))
-    ]
 
 
 def _broken_rules(design: Design) -> list[str]:

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -19,6 +19,12 @@ class Method(StrEnum):
     gs = "gs"
 
 
+class Coupling(StrEnum):
+    auto = "auto"
+    fdtd = "fdtd"
+    none = "none"
+
+
 @app.command()
 def design(
     spec: Annotated[Path, typer.Argument(help="A .toml spec.")],
@@ -26,6 +32,10 @@ def design(
     method: Annotated[Method, typer.Option(help="field is ours; the others are baselines.")] = Method.field,
     seed: Seed = 0,
     effort: Annotated[float, typer.Option(help="Scales the number of steps, and the time.")] = 1.0,
+    coupling: Annotated[
+        Coupling,
+        typer.Option(help="fdtd counts each cell's neighbours; auto does unless the surface is very large."),
+    ] = Coupling.auto,
     trials: Trials = 16,
     model: Model = None,
     server: Server = None,
@@ -44,12 +54,13 @@ def design(
         method=method.value,
         seed=seed,
         effort=effort,
+        coupling=coupling.value,
         model=model,
         server=server,
         trials=trials,
         overwrite=overwrite,
     )
-    print(*summary.lines(result.metrics), summary.CAVEAT, f"See {output / 'report.html'}", sep="\n")
+    print(*summary.lines(result.metrics), result.metrics["note"], f"See {output / 'report.html'}", sep="\n")
 
 
 @app.command()
@@ -60,6 +71,13 @@ def validate(
     solver: Annotated[
         bool, typer.Option("--solver", help="Check with the Maxwell solver too: minutes.")
     ] = False,
+    coupling: Annotated[Coupling | None, typer.Option(help="By default, that of each design.")] = None,
+    full_wave: Annotated[
+        bool, typer.Option("--full-wave", help="Solve each whole surface with Meep: minutes to hours.")
+    ] = False,
+    step_um: Annotated[
+        float | None, typer.Option(help="Meep's grid step; by default 1/18 of a wavelength in the pillars.")
+    ] = None,
     report: Annotated[
         bool, typer.Option("--report", help="Replace each design's report with these results.")
     ] = False,
@@ -70,6 +88,7 @@ def validate(
 ) -> None:
     """Check designs against the limits in their specs. Exits with 1 if one misses them."""
     from metalith import summary
+    from metalith.full_wave import FullWaveCheck
     from metalith.validation import validate_all
     from metalith_client import connect
 
@@ -77,9 +96,20 @@ def validate(
         summary.check_summary_path(output, overwrite)
     if solver:
         typer.echo("The solver runs each distinct cell four times, which takes minutes a design.", err=True)
+    if step_um is not None and not full_wave:
+        raise typer.BadParameter(
+            "it is the grid of --full-wave. Give both, or neither.", param_hint="--step-um"
+        )
+    check = FullWaveCheck(step_um, overwrite, lambda text: typer.echo(text, err=True)) if full_wave else None
+    options: dict[str, Any] = {
+        "trials": trials,
+        "seed": seed,
+        "solver": solver,
+        "coupling": coupling and coupling.value,
+    }
     results = []
     with connect(server, model=model) as models:
-        for result in validate_all(folders, models, trials=trials, seed=seed, solver=solver, report=report):
+        for result in validate_all(folders, models, report=report, full_wave=check, **options):
             results.append(result)
             if "error" in result:
                 typer.echo(f"error: {result['error']}", err=True)
@@ -89,7 +119,7 @@ def validate(
         summary.write_summary(output, results, overwrite)
     broken, missed = (sum(bool(result.get(key)) for result in results) for key in ("error", "misses"))
     if broken < len(results):
-        print(summary.CAVEAT)
+        print(*dict.fromkeys(result["note"] for result in results if "note" in result), sep="\n")
         print(f"{len(results) - broken - missed} passed, {missed} missed limits, {broken} unchecked.")
     raise typer.Exit(2 if broken else 1 if missed else 0)
 

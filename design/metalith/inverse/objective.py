@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -27,6 +28,7 @@ SHARPNESS_WEIGHT = 0.1
 # Foci and beams are pooled by a power mean of this order, which leans on the weakest.
 EVENNESS = 12.0
 TINY = 1e-12
+DARK = 0.01  # of the peak amplitude: below it, what leaves a cell is its neighbours' light
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,7 @@ class Objective:
 
     def __init__(self, problem: Problem, device: torch.device, loss: Loss | None = None) -> None:
         self.problem, self.device, self.custom = problem, device, loss
-        self.goals = [
-            replace(
-                goal,
-                measure=_on_device(goal.measure, device),
-                projector=goal.projector and _on_device(goal.projector, device),
-            )
-            for goal in problem.goals
-        ]
+        self.goals = self._moved(problem.goals)
         lattice = problem.lattice
         self.light = torch.tensor(lattice.light, device=device)
         self.sites = torch.tensor(np.flatnonzero(lattice.inside), device=device)
@@ -80,6 +75,20 @@ class Objective:
             for goal, ideal in zip(self.goals, self.ideals, strict=True)
         ]
         self.history: list[list[dict[str, float]]] = []
+
+    def _moved(self, goals: list[Goal]) -> list[Goal]:
+        return [
+            replace(
+                goal,
+                measure=_on_device(goal.measure, self.device),
+                projector=goal.projector and _on_device(goal.projector, self.device),
+            )
+            for goal in goals
+        ]
+
+    @cached_property
+    def finer_goals(self) -> list[Goal]:
+        return self._moved(self.problem.finer.goals)
 
     def send_back(self, goal: Goal, field: Tensor) -> Tensor:
         """A field in a goal's plane, propagated back to the lattice: the adjoint of the projection."""
@@ -116,16 +125,31 @@ class Objective:
         return goal.measure.figures(field, self.problem.lattice.incident_mm2)
 
     def __call__(self, t: Tensor) -> Tensor:
-        channels = self.spread(t).unbind()
-        own = [channels[channel] for channel in self.problem.channels.of_target]
-        fields = [goal.field(cells * self.light) for goal, cells in zip(self.goals, own, strict=True)]
-        figures = [self._figures(goal, field) for goal, field in zip(self.goals, fields, strict=True)]
+        """The loss of the cells' t (N, channel), or of what leaves them (channel, y, x) on `Problem.finer`."""
+        if t.ndim == 2:
+            goals, cells = self.goals, self.spread(t)
+            leaving = cells * self.light
+        else:
+            (ny, nx), margin = self.light.shape, self.problem.finer.lattice.margin
+            goals, leaving = self.finer_goals, t
+            mean = (
+                t[:, margin:-margin, margin:-margin]
+                .unflatten(2, (nx, -1))
+                .unflatten(1, (ny, -1))
+                .mean((2, 4))
+            )
+            cells = mean * self.light / (self.light**2 + DARK**2)
+        own, leaves = (
+            [each[c] for c in self.problem.channels.of_target] for each in (cells.unbind(), leaving.unbind())
+        )
+        fields = [goal.field(field) for goal, field in zip(goals, leaves, strict=True)]
+        figures = [self._figures(goal, field) for goal, field in zip(goals, fields, strict=True)]
         with torch.no_grad():
             self.history.append([plain(each) for each in figures])
         loss = self._default_loss(own, figures)
         if self.custom is None:
             return loss
-        points: list = [(goal.measure.x_mm, goal.measure.y_mm) for goal in self.goals]
+        points: list = [(goal.measure.x_mm, goal.measure.y_mm) for goal in goals]
         loss = self.custom(State(own, fields, points, figures, loss))
         if not isinstance(loss, Tensor) or loss.numel() != 1 or loss.is_complex() or not loss.isfinite():
             raise InputError(

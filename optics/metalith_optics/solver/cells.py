@@ -13,8 +13,8 @@ from torch import Tensor
 from metalith_core.cells import Cells
 from metalith_core.errors import CheckError, InputError
 from metalith_core.library import SPEED_OF_LIGHT_UM_THZ, Library
-from metalith_core.solvable import refuse_unsolvable
 from metalith_core.sessions import usable_cores
+from metalith_core.solvable import refuse_unsolvable
 from metalith_core.spectra import Frequencies, Spectra
 from metalith_core.symmetry import orbit_keys
 from metalith_optics.solver import adaptive, modal
@@ -117,7 +117,7 @@ def solve_cells(
         raise InputError(f"frequency_thz is {wanted.tolist()}. Give a list of frequencies above 0.")
     check_solvable(library, order)
     assert library.stack is not None
-    index = max(library.stack.pillar_permittivity, library.stack.substrate_permittivity) ** 0.5
+    index = library.stack.largest_index
     if (needed := index * library.period_um * wanted.max() / SPEED_OF_LIGHT_UM_THZ) > 2 * order + 1:
         raise InputError(
             f"At {wanted.max():g} THz the period is {needed:.3g} wavelengths in the material, far beyond "

@@ -1,0 +1,69 @@
+"""How far Meep can be trusted as the judge of whole surfaces. It needs METALITH_MEEP.
+
+python benchmarks/full_wave_judge.py uniform            # endless arrays, against our own solver
+python benchmarks/full_wave_judge.py metagrating FOLDER # the published devices of photonics-opt-testbed
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from metalith_core.cells import Cells
+from metalith_core.library import Stack
+from metalith_core.library_file import silicon_library
+from metalith_optics.full_wave.scene import Scene
+from metalith_optics.solver import solve_cells
+from metalith_optics.surface import Surface
+
+PUBLISHED = {1: (95.7, 95.5), 2: (93.3, 93.8), 5: (84.1, 84.3)}  # by RETICOLO, and by Meep
+
+
+def uniform():
+    library, frequencies, one = silicon_library(), (0.7, 1.0), np.ones((1, 1))
+    rng, classes = np.random.default_rng(0), np.arange(len(library.classes))
+    cells = Cells.of(library, classes, rng.uniform(*library.design_um))
+    exact = solve_cells(library, cells, frequencies, order=13, workers=1).t[:, 0]
+    print("| Step, µm | rms error in t, 0.7 THz | less a common phase | 1.0 THz | less a common phase |")
+    print("|---|---|---|---|---|")
+    for across in (20, 30, 40):
+        found = []
+        for index in classes:
+            pillars = Surface(library, one, one > 0, index[None]).rectangles_um(cells.sizes_um[[index]])
+            scene = Scene(library.stack, (200, 200), one, pillars, frequencies, 200 / across, None, 40)
+            found.append(scene.solve(0).field[:, 0].mean(axis=(1, 2)))
+        found = np.array(found)
+        turned = found * np.exp(1j * np.angle((found.conj() * exact).sum(axis=0)))
+        errors = np.sqrt(np.mean(np.abs([found - exact, turned - exact]) ** 2, axis=1)).T.ravel()
+        print(f"| {200 / across:.3g} | " + " | ".join(f"{error:.3f}" for error in errors) + " |", flush=True)
+
+
+def metagrating_efficiency(pattern, steps_across, pml_wavelengths):
+    """The power in the +1 order, for a pattern (x, y) of silicon on silica at 1050 nm."""
+    wavelength, angle = 1.05, np.radians(50)
+    size = np.array([wavelength / np.sin(angle), wavelength / 2])
+    step, pixel, pillars = size[0] / steps_across, size / pattern.shape, []
+    if pattern.shape[1] == 1:  # stripes need no depth, and must reach past its ends
+        size[1], pixel[1] = 2 * step, 8 * step
+    for column, line in enumerate(pattern.T):
+        for start, end in np.flatnonzero(np.diff(np.r_[0, line, 0])).reshape(-1, 2):
+            middle = np.array([start + end, 2 * column + 1]) / 2 - np.array(pattern.shape) / 2
+            pillars.append([*middle * pixel, (end - start) * pixel[0], pixel[1]])
+    stack, thz = Stack(0.325, 3.45**2, 1.45**2), (299.792458 / wavelength,)
+    found = Scene(
+        stack, tuple(size), np.ones((1, 1)), np.array(pillars), thz, step, None, 60, pml_wavelengths
+    ).solve(0)
+    order = (found.field[0, 0] * np.exp(-2j * np.pi * found.x_um / size[0])).mean()
+    return abs(order) ** 2 / np.cos(angle)
+
+
+def metagrating(folder):
+    print("| Device | Here | Published, RETICOLO | Published, Meep |\n|---|---|---|---|")
+    for number, (rcwa, fdtd) in PUBLISHED.items():
+        pattern = np.loadtxt(Path(folder, f"device{number}.csv"), delimiter=",", ndmin=2)
+        here = metagrating_efficiency(pattern, 238 if pattern.shape[1] == 1 else 94)
+        print(f"| {number} | {here:.1%} | {rcwa}% | {fdtd}% |", flush=True)
+
+
+if __name__ == "__main__":
+    {"uniform": uniform, "metagrating": metagrating}[sys.argv[1]](*sys.argv[2:])

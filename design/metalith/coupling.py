@@ -1,0 +1,95 @@
+"""Whether a design's figures count the coupling between its cells, and the solve that gives it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from metalith.memory import refuse_beyond_memory
+from metalith.problem import Problem
+from metalith_core.cells import Cells
+from metalith_core.errors import CheckError, InputError
+from metalith_core.files import check_format_version, read_arrays, whole_file
+
+if TYPE_CHECKING:
+    from metalith_optics.coupling.model import CoupledSurface
+
+COUPLING_FILE = "coupling.npz"
+KINDS = ("auto", "fdtd", "none")
+# Figures come from a finer grid than the loop's, so that the loop gains nothing from its own grid's errors.
+FINENESS, PASSES, ENDLESS_PASSES = 1.2, 4.8, 3.8
+# "auto" leaves coupling out beyond these, which two channels reach at about 110 × 110 silicon cells.
+AUTO_BYTES, AUTO_WORK = 4.2e9, 4e9
+
+
+def coupled_surface(problem: Problem, class_index: np.ndarray, fineness: float = 1.0) -> "CoupledSurface":
+    from metalith_optics.coupling.model import CoupledSurface
+
+    return CoupledSurface(problem.surface(class_index), problem.channels.listed, fineness)
+
+
+def choose_coupling(problem: Problem, asked: str, *, with_gradient: bool) -> tuple[str, str | None]:
+    """ "fdtd" or "none", and the reason if "auto" had to take the second."""
+    if asked not in KINDS:
+        raise InputError(f"The coupling is {asked!r}. Choose one of {', '.join(KINDS)}.")
+    if asked == "none":
+        return asked, None
+    try:
+        loop, last = (coupled_surface(problem, np.zeros(0, int), fineness) for fineness in (1.0, FINENESS))
+    except InputError as error:
+        if asked == "auto":
+            return "none", str(error)
+        raise
+    if asked == "auto" and (loop.bytes(True) > AUTO_BYTES or loop.work > AUTO_WORK):
+        return "none", (
+            f"Solving this surface whole takes minutes to hours, and {loop.bytes(True) / 1e9:,.1f} GB. "
+            "--coupling fdtd does so all the same."
+        )
+    needed = max(loop.bytes(with_gradient), last.bytes(False))
+    refuse_beyond_memory(
+        "Solving this surface whole", needed, "Use fewer cells or frequencies, or --coupling none."
+    )
+    return "fdtd", None
+
+
+def _key(problem: Problem, cells: Cells) -> str:
+    """A hash of all that the solve depends on."""
+    library, light = problem.library, problem.lattice.light
+    digest = hashlib.sha256(json.dumps([library.to_dict(), problem.channels.listed, light.shape]).encode())
+    for array in (light.round(4), problem.lattice.inside, cells.class_index, cells.sizes_um):
+        digest.update(np.asarray(array, "<f4").tobytes())
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Coupling:
+    """A solve of the whole surface. No model has a part in it: the cells' t comes in afterwards."""
+
+    key: str
+    leaving: np.ndarray  # (channel, y, x) on the lattice of `Problem.finer`
+    endless: np.ndarray  # (N, channel): the t that the same grid gives each cell in an array of itself
+
+    @classmethod
+    def solve(cls, problem: Problem, cells: Cells, fineness: float = FINENESS) -> "Coupling":
+        surface = coupled_surface(problem, cells.class_index, fineness)
+        surface.set_sizes(cells.sizes_um)
+        found = cls(_key(problem, cells), surface.leaving(PASSES), surface.endless(ENDLESS_PASSES))
+        if not np.abs(found.endless).max() < 3 or not np.abs(found.leaving).max() < 30:
+            raise CheckError("The solve of the whole surface did not settle. Use --coupling none.")
+        return found
+
+    def fits(self, problem: Problem, cells: Cells) -> bool:
+        return self.key == _key(problem, cells)
+
+    @classmethod
+    def read(cls, path: Path) -> "Coupling":
+        stored = read_arrays(path, "format_version", "key", "leaving", "endless")
+        check_format_version({"format_version": stored["format_version"].item()}, 1, path)
+        return cls(str(stored["key"]), stored["leaving"], stored["endless"])
+
+    def write(self, path: Path) -> None:
+        with whole_file(path) as scratch:
+            np.savez(scratch, format_version=1, **vars(self))

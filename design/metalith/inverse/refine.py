@@ -1,0 +1,56 @@
+"""The last stage of the default method: gradient steps on the sizes, with the whole surface solved.
+
+Each cell keeps its class. The gradient is that of Maxwell's equations on the coupling solver's grid, so a
+pillar is also moved for what it does to its neighbours.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metalith.coupling import coupled_surface
+from metalith.inverse.objective import Objective
+from metalith.inverse.surrogate import Surrogate
+
+# A larger job takes fewer steps: as many as fit in WORK, which is 14 for two channels of 50 × 50 cells.
+FEWEST_STEPS, MOST_STEPS, WORK = 7, 20, 9e9
+FIRST_PASSES, PASSES, ENDLESS_PASSES = 2.6, 1.3, 3.4
+CORRECT_EVERY = 5
+RESTART_EVERY = 30  # the absorbers let some ripples grow, slowly
+RATE, LAST_RATE = 1 / 80, 1 / 400  # in periods of the lattice
+DECAY, EVENNESS = 0.6, 0.1
+
+
+def refine(
+    objective: Objective, surrogate: Surrogate, class_index: Tensor, sizes_um: Tensor, effort: float
+) -> Tensor:
+    """The new sizes. Adam moves them, with a floor under each one's scale, so that idle sizes stay."""
+    problem, classes = objective.problem, class_index.cpu().numpy()
+    low, high = surrogate.limits_um[:, class_index].cpu()
+    sizes, free = sizes_um.detach().cpu(), high > low
+    if not free.any():
+        return sizes
+    mean, power = torch.zeros_like(sizes), torch.zeros_like(sizes)
+    steps = max(
+        round(effort * np.clip(WORK / coupled_surface(problem, classes).work, FEWEST_STEPS, MOST_STEPS)), 2
+    )
+    for step, rate in enumerate(np.geomspace(RATE, LAST_RATE, steps) * problem.library.period_um):
+        if from_rest := step % RESTART_EVERY == 0:
+            solver = coupled_surface(problem, classes)
+        solver.set_sizes(sizes.numpy())
+        if step % CORRECT_EVERY == 0 and step < max(steps - 2, 1):
+            with torch.no_grad():
+                t = problem.channels.pick(surrogate.respond(class_index, sizes.to(surrogate.device)).t)
+            correction = solver.surface.correction(solver.endless(ENDLESS_PASSES), t.detach().cpu().numpy())
+        passes = FIRST_PASSES if from_rest else PASSES
+        leaving = solver.leaving(passes, for_gradient=True) * correction
+        by_leaving = objective.gradient(surrogate.tensor(leaving))[1].resolve_conj().cpu().numpy()
+        by_patches = solver.gradient(by_leaving * correction.conj(), passes)
+        varied = sizes.clone().requires_grad_()
+        patches = [grid.patches(varied) for grid in by_patches]
+        gradient = free * torch.autograd.grad(patches, varied, [*map(torch.tensor, by_patches.values())])[0]
+
+        mean, power = mean.lerp(gradient, 1 - DECAY), power.lerp(gradient**2, 0.1)
+        scale = (power + EVENNESS * power[free].mean()) / (1 - 0.9 ** (step + 1))
+        sizes = (sizes - rate * mean * (scale + 1e-36).rsqrt()).clamp(low, high)
+    return sizes

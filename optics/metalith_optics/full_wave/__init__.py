@@ -1,0 +1,1 @@
+"""The full-wave judge: whole surfaces solved by Meep, which no design loop uses."""

@@ -1,0 +1,99 @@
+"""A whole surface as the full-wave solvers take it, and their fields as the diffraction takes them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+
+from metalith_core.errors import InputError
+from metalith_core.library import SPEED_OF_LIGHT_UM_THZ, Library, Stack
+from metalith_core.solvable import refuse_unsolvable
+from metalith_optics.diffraction import centers
+from metalith_optics.merit import intensity
+from metalith_optics.projection import Array, namespace
+
+MARGIN_CELLS = 2  # light spreads past the outermost cells on its way up through the pillars
+DIM = 0.1  # where a cell's |t|² is below this, most of what leaves it is its neighbours' light
+
+
+def squares_across(library: Library) -> int:
+    """How many lit squares across a cell hold every wave that can leave it, anywhere in the band."""
+    return max(2, ceil(2.4 * library.period_um * library.band.stop_thz / SPEED_OF_LIGHT_UM_THZ))
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """Cells on a wafer that is etched bare round them. Their sizes are given apart, so that they can vary."""
+
+    library: Library
+    light: np.ndarray  # (ny, nx): the amplitude that arrives under each site, from inside the wafer
+    inside: np.ndarray  # (ny, nx): whether a site holds a cell
+    class_index: np.ndarray  # (N,), row by row from the lowest y
+
+    def __post_init__(self) -> None:
+        refuse_unsolvable(self.library)
+
+    @property
+    def stack(self) -> Stack:
+        assert self.library.stack
+        return self.library.stack
+
+    @cached_property
+    def _shapes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's pillars, (N, pillar, x and y): their centres, and their parameters or -1 if absent."""
+        library = self.library
+        most = max(len(library.classes[index].shapes) for index in np.unique(self.class_index))
+        centers_um, columns = (
+            np.zeros((len(library.classes), most, 2)),
+            np.full((len(library.classes), most, 2), -1),
+        )
+        for index, cell_class in enumerate(library.classes):
+            for place, shape in enumerate(cell_class.shapes[:most]):
+                centers_um[index, place] = shape.center_um
+                columns[index, place] = [library.parameters.index(n) for n in (shape.size_x, shape.size_y)]
+        return centers_um[self.class_index], columns[self.class_index]
+
+    def pillars(self, sizes_um: Array) -> tuple[Array, Array]:
+        """Centres within the cell and widths, each (N, pillar, x and y). An absent pillar has no width."""
+        (centers_um, columns), xp = self._shapes, namespace(sizes_um)
+        widths_um = sizes_um[np.arange(len(columns))[:, None, None], columns] * xp.asarray(columns >= 0)
+        return xp.asarray(centers_um, dtype=widths_um.dtype), widths_um
+
+    def rectangles_um(self, sizes_um: np.ndarray) -> np.ndarray:
+        """Every pillar as x, y, width and depth, about the middle of the surface."""
+        (ny, nx), (rows, columns), period = self.inside.shape, self.inside.nonzero(), self.library.period_um
+        centers_um, widths_um = self.pillars(sizes_um.astype(float))
+        centers_um = centers_um + np.c_[centers(nx, period)[columns], centers(ny, period)[rows]][:, None]
+        return np.concatenate([centers_um, widths_um], axis=2)[widths_um[..., 0] > 0]
+
+    def correction(self, solved: np.ndarray, t: np.ndarray) -> np.ndarray:
+        """A factor (channel, y, x) on the squares, for cells whose t (N, channel) is not the `solved` one."""
+        factor = np.ones((t.shape[1], *self.inside.shape), np.complex64)
+        factor[:, self.inside] += ((t - solved) * solved.conj() / np.maximum(intensity(solved), DIM)).T
+        edged, across = (
+            np.pad(factor, ((0, 0), *[(MARGIN_CELLS,) * 2] * 2), "edge"),
+            squares_across(self.library),
+        )
+        return edged.repeat(across, axis=1).repeat(across, axis=2)
+
+    def to_squares(self, axis: int, samples_um: np.ndarray, frequency_thz: float) -> np.ndarray:
+        """Weights (square, sample) from a field's even samples along y (axis 0) or x, to lit squares.
+
+        The squares cover the cells and `MARGIN_CELLS` round them, and radiate as the field does.
+        """
+        across, period = squares_across(self.library), self.library.period_um
+        side, step = period / across, samples_um[1] - samples_um[0]
+        passed = frequency_thz * side / SPEED_OF_LIGHT_UM_THZ  # in cycles a square
+        if passed >= 0.5:
+            raise InputError(
+                f"{frequency_thz:g} THz lies beyond the band of the library {self.library.name}."
+            )
+        # The filter undoes a square's own blur, and stops what the squares would fold into the light cone.
+        cycles = (np.arange(256) + 0.5) / 256 * (1 - passed)
+        gain = np.cos(np.pi / 2 * ((cycles - passed) / (1 - 2 * passed)).clip(0)) ** 2 / np.sinc(cycles)
+        table = np.linspace(0, 24, 4097)
+        response = 2 * (1 - passed) * (gain * np.cos(2 * np.pi * table[:, None] * cycles)).mean(axis=1)
+        squares_um = centers(across * (self.inside.shape[axis] + 2 * MARGIN_CELLS), side)
+        apart = np.abs(squares_um[:, None] - samples_um) / side
+        return (np.interp(apart, table, response, right=0) * step / side).astype(np.complex64)
