@@ -8,7 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-C_MM_THZ = 0.299792458
+from metalith_core.library import SPEED_OF_LIGHT_UM_THZ
+
+C_MM_THZ = SPEED_OF_LIGHT_UM_THZ / 1000
 
 Pair = tuple[float, float]  # x, then y
 Source = Literal["point", "square"]

@@ -1,13 +1,12 @@
 """Commands for REDCNN and for fields."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from metalith.cli.options import Model, Output, Overwrite, Seed, Server
+from metalith.cli.options import Minutes, Model, Output, Overwrite, Seed, Server, command_line
 
 if TYPE_CHECKING:
     from metalith_training.trainer import Outcome
@@ -27,7 +26,6 @@ Images = Annotated[
     Path | None, typer.Option(help="MNIST's IDX files or a folder of pictures. Default: 5,000 MNIST digits.")
 ]
 Steps = Annotated[int, typer.Option(min=1, help="Batches of 32 to train on.")]
-Minutes = Annotated[float | None, typer.Option(min=0, help="Stop after this long; the same command goes on.")]
 
 
 @app.command()
@@ -95,10 +93,6 @@ def propagate(
     print(f"Wrote {output}: {len(moved.x_mm)} × {len(moved.y_mm)} points at {moved.frequency_ghz:g} GHz.")
 
 
-def _command() -> str:
-    return shlex.join(["metalith", *sys.argv[1:]])
-
-
 def _report(outcome: "Outcome", output: Path) -> None:
     from metalith_core.card import Card
 
@@ -140,7 +134,7 @@ def train_hologram(
             images=images,
             seed=seed,
             minutes=minutes,
-            command=_command(),
+            command=command_line(),
         ),
         output,
     )
@@ -181,6 +175,6 @@ def transfer_hologram(
         controls=controls,
         seed=seed,
         minutes=minutes,
-        command=_command(),
+        command=command_line(),
     )
     _report(outcome, output)
