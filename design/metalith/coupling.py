@@ -86,7 +86,10 @@ class Coupling:
 
     @classmethod
     def read(cls, path: Path) -> "Coupling":
-        stored = read_arrays(path, "format_version", "key", "leaving", "endless")
+        try:
+            stored = read_arrays(path, "format_version", "key", "leaving", "endless")
+        except InputError as error:
+            raise InputError(f"{error} Delete it, and the surface is solved again.") from error
         check_format_version({"format_version": stored["format_version"].item()}, 1, path)
         return cls(str(stored["key"]), stored["leaving"], stored["endless"])
 

@@ -15,6 +15,7 @@ from metalith_core.card import Card
 from metalith_core.cells import Cells
 from metalith_core.errors import InputError
 from metalith_core.files import PathLike, read_json
+from metalith_optics.surface import Surface
 
 CELLS_FILE, METRICS_FILE, REPORT_FILE = "cells.csv", "metrics.json", "report.html"
 
@@ -48,12 +49,15 @@ class Design:
         solved = choose_coupling(self.problem, kind, with_gradient=False)[0] != "none"
         return replace(self, coupling=Coupling.solve(self.problem, self.cells) if solved else None)
 
+    @cached_property
+    def surface(self) -> Surface:
+        return self.problem.surface(self.cells.class_index)
+
     def leaving(self, t: np.ndarray) -> np.ndarray:
         """The field that leaves the surface (channel, y, x), if its cells have this t (N, channel)."""
         if self.coupling is None:
             return self.problem.leaving(t)
-        surface = self.problem.surface(self.cells.class_index)
-        return self.coupling.leaving * surface.correction(self.coupling.endless, t)
+        return self.coupling.leaving * self.surface.correction(self.coupling.endless, t)
 
     def figures(self, t: np.ndarray) -> list[dict[str, float]]:
         return self.problem.score(self.leaving(t))

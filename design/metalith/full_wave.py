@@ -36,13 +36,8 @@ class FullWave:
 
 def scene_of(design: Design, step_um: float | None = None) -> Scene:
     """The step is rounded down so that a cell holds an even number."""
-    problem = design.problem
-    surface, period, frequencies = (
-        problem.surface(design.cells.class_index),
-        problem.library.period_um,
-        problem.channels.frequency_thz,
-    )
-    stack = surface.stack
+    problem, surface, stack = design.problem, design.surface, design.surface.stack
+    period, frequencies = problem.library.period_um, problem.channels.frequency_thz
     shortest = SPEED_OF_LIGHT_UM_THZ / max(frequencies) / stack.largest_index
     if step_um is None:
         step_um = min(shortest / STEPS_A_WAVELENGTH, period / LEAST_STEPS_A_CELL)
@@ -69,9 +64,8 @@ def solve_full_wave(design: Design, step_um: float | None = None, tell: Tell = l
     fit = refuse_beyond_memory(what, memory, "Check a smaller surface, or give a larger --step-um.")
     at_once = min(len(polarizations), usable_cores(), fit)
     meep_command()
-    tell(
-        f"{what} needs about {seconds * len(polarizations) / at_once / 60:,.1f} minutes and {memory * at_once / 1e9:.1f} GB."
-    )
+    minutes = seconds * len(polarizations) / at_once / 60
+    tell(f"{what} needs about {minutes:,.1f} minutes and {memory * at_once / 1e9:.1f} GB.")
     started, shares = time.monotonic(), dict.fromkeys(polarizations, 0.0)
 
     def solve(polarization: int) -> Any:
@@ -84,7 +78,7 @@ def solve_full_wave(design: Design, step_um: float | None = None, tell: Tell = l
 
     with ThreadPoolExecutor(at_once) as pool:
         solutions = dict(zip(polarizations, pool.map(solve, polarizations), strict=True))
-    surface, found = design.problem.surface(design.cells.class_index), []
+    surface, found = design.surface, []
     for polarization, index in channels.pairs:
         solution, frequency = solutions[polarization], channels.frequency_thz[index]
         rows, columns = (

@@ -28,7 +28,8 @@ def write_report(design: Design, t: np.ndarray, path: PathLike) -> None:
         + (f"lit by a Gaussian beam of waist {waist:g} mm." if waist else "lit by a plane wave.")
     )
     page.text(
-        f"{metrics['note']} What is left out can change a made device by tens of percent. Nothing here is measured.",
+        f"{metrics['note']} What is left out can change a made device by tens of percent. "
+        "Nothing here is measured.",
         "bad",
     )
     for miss in metrics["misses"]:

@@ -17,7 +17,8 @@ NOTES = {
     "itself. They leave out the coupling between unlike neighbours, and the wafer's back face.",
     "fdtd": "These figures are predicted with the coupling between neighbours, from a coarse solve of the "
     "whole surface. They leave out the wafer's back face.",
-    "full-wave": "These figures are from Meep's solve of the whole surface. They leave out the wafer's back face.",
+    "full-wave": "These figures are from Meep's solve of the whole surface. "
+    "They leave out the wafer's back face.",
 }
 
 
@@ -84,8 +85,9 @@ def lines(metrics: dict[str, Any]) -> Iterator[str]:
         for _, title, figures in solver_cases(metrics):
             yield f"   {title}: {listed(figures[index])}"
         if full := metrics.get("full_wave"):
-            yield "   the predicted field is off by {prediction_error:.1%}, and cell by cell by {cell_by_cell_error:.1%}".format(
-                **full["targets"][index]
+            yield (
+                f"   the predicted field is off by {full['targets'][index]['prediction_error']:.1%}; "
+                f"cell by cell it would be off by {full['targets'][index]['cell_by_cell_error']:.1%}"
             )
     if metrics["fabrication"]:
         yield yield_sentence(metrics["fabrication"])

@@ -61,7 +61,7 @@ def validate(
     card = matching_card(models, problem.library)
     t, design = transmission(design, models), design.coupled(coupling)
     figures = design.figures(t)
-    metrics = metrics_head(spec, figures, "fdtd" if design.coupling else "none") | {
+    metrics: dict[str, Any] = metrics_head(spec, figures, "fdtd" if design.coupling else "none") | {
         "weights_sha256": card.weights_sha256,
         "model_test_mse": card.test_error.get("mse"),
         "fabrication": estimate_yield(design, models, figures, trials, seed) if trials else None,
@@ -91,7 +91,7 @@ def validate_all(
 ) -> Iterator[dict[str, Any]]:
     """`validate` on every design in or under the folders, with its "folder". A broken one has an "error".
 
-    `report` replaces each design's report with one of these results. `full_wave` solves each design with Meep,
+    `report` replaces each design's report with one of these results. `full_wave` solves each with Meep,
     holds those figures to the limits too, and writes them into its folder.
     """
     found = find_designs([folders] if isinstance(folders, PathLike) else folders)

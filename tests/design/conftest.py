@@ -119,9 +119,9 @@ def f_picture():
 
 @pytest.fixture(scope="session")
 def f_folder(tmp_path_factory, f_picture):
-    """One finished design. A test that changes it takes a copy."""
+    """One finished design, cell by cell. A test that changes it takes a copy."""
     home = tmp_path_factory.mktemp("f")
     Image.fromarray(f_picture).save(home / "F.png")
     (home / "f.toml").write_text(F_SPEC)
-    design(home / "f.toml", home / "design", effort=0.5)
+    design(home / "f.toml", home / "design", effort=0.5, coupling="none")
     return home / "design"

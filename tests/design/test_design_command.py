@@ -98,7 +98,7 @@ def test_a_real_triton_gives_the_same_figures(f_folder, figures_of, tmp_path):
     for model in shipped_repository().glob("spectrum*"):
         shutil.copytree(model, tmp_path / "models" / model.name)
     with running(tmp_path / "models", Settings(grpc_port=0, http_port=0, metrics_port=0)) as server:
-        served = design(f_folder / "spec.toml", effort=0.5, server=server.address).metrics
+        served = design(f_folder / "spec.toml", effort=0.5, coupling="none", server=server.address).metrics
     local = json.loads((f_folder / "metrics.json").read_text())
     assert figures_of(served) == pytest.approx(figures_of(local), rel=1e-4)
     assert served["fabrication"]["yield"] == local["fabrication"]["yield"]

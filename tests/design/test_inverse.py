@@ -1,4 +1,4 @@
-"""The inverse loop, with the shipped model."""
+"""The inverse loop cell by cell, with the shipped model."""
 
 import numpy as np
 import pytest
@@ -30,7 +30,7 @@ def run(network, models, design_of):
 
     def optimized(spec, effort=0.3, **options):
         spec = as_spec(spec)
-        cells, _ = optimize(spec, network, effort=effort, **options)
+        cells, _ = optimize(spec, network, effort=effort, coupling="none", **options)
         result = design_of(Problem.of(spec, network.library), cells.class_index, cells.sizes_um)
         t = transmission(result, models)
         return result, t, result.problem.figures(t)

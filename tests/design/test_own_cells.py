@@ -31,7 +31,11 @@ def test_round_pillars_from_a_sweep_make_a_lens(tmp_path, models):
     train_spectrum(tmp_path / "data", tmp_path / "checkpoint", steps=200)
     export(tmp_path / "checkpoint", tmp_path / "models")
     focus = {"kind": "focus", "distance_mm": 0.012, "frequency_thz": 473.6, "polarization": "y"}
-    design({"surface": {"cells": [24, 24]}, "target": [focus]}, tmp_path / "lens", model=tmp_path / "models")
+    spec = {"surface": {"cells": [24, 24]}, "target": [focus]}
+    metrics = design(spec, tmp_path / "lens", model=tmp_path / "models").metrics
+    assert metrics["coupling"] == "none" and "gives no height or materials" in metrics["note"]
+    with pytest.raises(InputError, match="gives no height or materials"):
+        design(spec, model=tmp_path / "models", coupling="fdtd")
     with connect(model=tmp_path / "models") as own:
         assert validate(tmp_path / "lens", own, trials=4)["targets"][0]["efficiency"] > 0.7
     with pytest.raises(InputError, match="not the design's"):

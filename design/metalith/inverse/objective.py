@@ -125,7 +125,7 @@ class Objective:
         return goal.measure.figures(field, self.problem.lattice.incident_mm2)
 
     def __call__(self, t: Tensor) -> Tensor:
-        """The loss of the cells' t (N, channel), or of what leaves them (channel, y, x) on `Problem.finer`."""
+        """The loss of the cells' t (N, channel), or of a field (channel, y, x) on `Problem.finer`."""
         if t.ndim == 2:
             goals, cells = self.goals, self.spread(t)
             leaving = cells * self.light

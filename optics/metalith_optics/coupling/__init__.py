@@ -1,1 +1,1 @@
-"""A fast time-domain solver of whole surfaces, made for the design loop. `model.CoupledSurface` is its face."""
+"""A fast time-domain solver of whole surfaces, for the design loop. Start at `model.CoupledSurface`."""

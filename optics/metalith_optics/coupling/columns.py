@@ -9,11 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 FLOAT, INDEX = ir.FloatType(), ir.IntType(32)
+intrinsic: Any = extending.intrinsic  # its own annotations count the typing context as an argument
 
 
 class Column(types.Type):

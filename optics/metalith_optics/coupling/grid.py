@@ -33,10 +33,8 @@ class Grid:
     def across(self) -> int:
         """Steps across a cell."""
         radians = 2 * np.pi * self.surface.library.period_um * self.frequency_thz / SPEED_OF_LIGHT_UM_THZ
-        return ceil(
-            self.fineness * max(LEAST_ACROSS, radians * self.surface.stack.largest_index / STEP_RADIANS)
-            - 1e-6
-        )
+        needed = max(LEAST_ACROSS, radians * self.surface.stack.largest_index / STEP_RADIANS)
+        return ceil(self.fineness * needed - 1e-6)
 
     @property
     def step_um(self) -> float:
@@ -126,7 +124,7 @@ class Grid:
 
     @cached_property
     def damping(self) -> np.ndarray:
-        """What every field keeps of itself in a step (y, x). The margin soaks up light that leaves sideways."""
+        """What the fields keep of themselves in a step (y, x). The margin soaks up sideways light."""
         kept = []
         for axis, count in enumerate(self.surface.inside.shape):
             beyond = (np.abs(self.places(axis, False) + 0.25) - count * self.across / 2).clip(0)

@@ -8,6 +8,7 @@ Time is counted in passes of light through the pillars.
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,8 @@ class CoupledSurface:
         self, surface: Surface, channels: Sequence[tuple[int, float]], fineness: float = 1.0
     ) -> None:
         grids = {frequency: Grid(surface, frequency, fineness) for _, frequency in channels}
-        self.surface, self.waves = surface, [Wave(grids[frequency], which) for which, frequency in channels]
+        cores = ceil(usable_cores() / len(channels))
+        self.surface, self.waves = surface, [Wave(grids[thz], which, cores) for which, thz in channels]
 
     @property
     def work(self) -> float:

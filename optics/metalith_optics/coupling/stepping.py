@@ -20,7 +20,7 @@ H_GAIN, H_KEPT, NODE_NEW, NODE_OLD, HALF_NEW, HALF_OLD, SHEET_X, SHEET_Y = range
 FADE, CURRENT = 3, 4
 GHOSTS = 2
 LAG = 3  # rows and columns by which each step of a tile trails the one before
-TILE = 40
+TILE, LINE = 40, 16  # columns in a tile, and numbers in a line of the cache
 
 compiled = njit(nogil=True, cache=True, fastmath={"contract"}, error_model="numpy")
 inlined = njit(
@@ -113,29 +113,44 @@ def _electric(fields: Any, sites: Any, span: Any, upright: Any, taps: Any, lanes
         store(fields, stretched, (load(fields, stretched, lanes) + after * new - before * old) * fade)
 
 
+@inlined
+def _fetch_edges(fields: Any, sites: Any, first: int, step: int, lanes: Any) -> None:
+    """Fetches the columns from `first` on, which this step alone of a tile's reaches."""
+    for line in range(0, LAG * 8 * len(lanes), LINE):
+        prefetch(fields, first * 8 * len(lanes) + line)
+        if step == 0:
+            prefetch(fields, (first + TILE + 2) * 8 * len(lanes) + line)
+    for line in range(0, 8 * (TILE if step == 0 else 4), LINE):
+        prefetch(sites, 8 * first + line)
+
+
+@inlined
+def _is_mine(j: int, low: int, high: int, above: int, below: int) -> bool:
+    return low - below <= j < low + above if low == high else low + above <= j < high - below
+
+
 @compiled
-def advance(fields: Any, sites: Any, upright: Any, taps: Any, lanes: Any, mix: Any) -> None:
-    """One step for each row of `mix` (step, 4), which weighs the four parts of the current."""
+def advance(
+    fields: Any, sites: Any, upright: Any, taps: Any, lanes: Any, mix: Any, low: int, high: int
+) -> None:
+    """One step for each row of `mix` (step, 4), which weighs the four parts of the current.
+
+    It takes the band of rows from `low` to `high`, less what depends on rows beyond: more with each step.
+    So bands can run side by side. Then `low` = `high` takes the seam that two have left between them.
+    """
     steps, (height, width) = len(mix), fields.shape[:2]
     top, right = height - GHOSTS, width - GHOSTS
     for left in range(GHOSTS, right + LAG * steps, TILE):
-        for front in range(GHOSTS, top + LAG * steps):
+        for front in range(max(low - LAG, GHOSTS), min(high + LAG * steps, top) + LAG * steps):
             for step in range(steps):
                 j, i = front - LAG * step, left - LAG * step
-                if GHOSTS <= j < top:
+                if GHOSTS <= j < top and _is_mine(j, low, high, LAG * step + 1, LAG * step + 2):
                     span = j * width + max(i, GHOSTS), j * width + min(i + TILE, right)
                     ahead = (((front + 3 - j) * width + left - i) * 8 + step) * len(lanes)
-                    # The columns that this step, alone of the tile's, reaches on a later row.
-                    first = (j + 4) * width + i - LAG
-                    for line in range(0, LAG * 8 * len(lanes), 16):
-                        prefetch(fields, first * 8 * len(lanes) + line)
-                        if step == 0:
-                            prefetch(fields, (first + TILE + 2) * 8 * len(lanes) + line)
-                    for line in range(0, 8 * (TILE if step == 0 else 4), 16):
-                        prefetch(sites, 8 * first + line)
+                    _fetch_edges(fields, sites, (j + 4) * width + i - LAG, step, lanes)
                     _magnetic(fields, sites, span, upright, taps, lanes, ahead)
                 j, i = j - 1, i - 1
-                if GHOSTS <= j < top:
+                if GHOSTS <= j < top and _is_mine(j, low, high, LAG * step + 3, LAG * step + 3):
                     span = j * width + max(i, GHOSTS), j * width + min(i + TILE, right)
                     _electric(fields, sites, span, upright, taps, lanes, load(mix, 4 * step, (0, 0, 0, 0)))
 

@@ -4,7 +4,9 @@ The wave runs on while the pillars change, so a small change settles in a pass o
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from itertools import pairwise
 from math import ceil
 
 import numpy as np
@@ -12,9 +14,7 @@ import numpy as np
 from metalith_optics.coupling import stepping
 from metalith_optics.coupling.grid import TAPS, Grid
 
-BLOCK = (
-    8  # time steps in one pass over the memory, or fewer, so that the wave can be read three times a period
-)
+BLOCK = 8  # time steps in one sweep of the memory; fewer, if a period would not hold three sweeps
 RISING_SHARE, READ_SHARE = 0.25, 0.4  # of a run: first its current changes, and last its wave is read
 
 
@@ -70,32 +70,39 @@ def endless_transmission(grid: Grid, polarization: int, patches: np.ndarray, pas
 class _Run:
     """The fields that one sheet of current drives."""
 
-    def __init__(self, grid: Grid, polarization: int, node: int) -> None:
+    def __init__(self, grid: Grid, polarization: int, node: int, cores: int) -> None:
         self.grid, self.constants, self.time = grid, _constants(grid, polarization, node), 0
         self.lanes = self.constants[2]
         self.fields, self.sites = _aligned(*grid.shape, 8, len(self.lanes)), _aligned(*grid.shape, 8)
         self.sites[..., stepping.FADE] = grid.damping
+        rows, reach = grid.shape[0], stepping.LAG * BLOCK
+        seams = np.linspace(0, rows, max(min(cores, rows // (3 * reach)), 1) + 1, dtype=int)[1:-1].tolist()
+        self.bands = [*pairwise([-reach, *seams, rows + reach])], [(row, row) for row in seams]
 
     def settle(self, chi: np.ndarray, current: np.ndarray, passes: float) -> Iterator[complex]:
         """Runs for so many passes. Towards the end it stops, again and again, with the fields' weight."""
         currents = self.sites[..., stepping.CURRENT :].view(np.complex64)
         currents[..., 0], currents[..., 1], self.sites[..., :3] = currents[..., 1], current, chi
-        for mix, weight in zip(*_schedule(self.grid, self.time, passes), strict=True):
-            stepping.advance(self.fields, self.sites, *self.constants, mix)
-            self.time += len(mix)
-            if weight:
-                yield weight
+        with ThreadPoolExecutor(len(self.bands[0]), "band") as pool:
+            for mix, weight in zip(*_schedule(self.grid, self.time, passes), strict=True):
+                advance = partial(stepping.advance, self.fields, self.sites, *self.constants, mix)
+                for bands in self.bands:
+                    for running in [pool.submit(advance, *band) for band in bands]:
+                        running.result()
+                self.time += len(mix)
+                if weight:
+                    yield weight
 
 
 class Wave:
     """One channel. It takes no memory until it runs."""
 
-    def __init__(self, grid: Grid, polarization: int) -> None:
-        self.grid, self.polarization = grid, polarization
+    def __init__(self, grid: Grid, polarization: int, cores: int) -> None:
+        self.grid, self.polarization, self.cores = grid, polarization, cores
 
     @cached_property
     def forward(self) -> _Run:
-        return _Run(self.grid, self.polarization, self.grid.heights.bottom)
+        return _Run(self.grid, self.polarization, self.grid.heights.bottom, self.cores)
 
     @cached_property
     def incident(self) -> np.ndarray:
@@ -107,7 +114,7 @@ class Wave:
 
     @cached_property
     def backward(self) -> _Run:
-        return _Run(self.grid, self.polarization, self.grid.heights.top)
+        return _Run(self.grid, self.polarization, self.grid.heights.top, self.cores)
 
     @cached_property
     def phasors(self) -> np.ndarray:
@@ -129,7 +136,7 @@ class Wave:
         return rows @ field @ columns.T
 
     def gradient(self, chi: np.ndarray, by_leaving: np.ndarray, passes: float) -> np.ndarray:
-        """A loss's gradient by `chi`, from that by the last `leaving`. By reciprocity, one more wave gives it."""
+        """A loss's gradient by `chi`, from that by the last `leaving`: by reciprocity, one more wave."""
         grid, run, result = self.grid, self.backward, np.zeros_like(chi)
         thickness = grid.heights.among_pillars[[0, 0, 1]].astype(np.float32)
         rows, columns = self.to_squares

@@ -35,7 +35,7 @@ def meep_command() -> list[str]:
     except (OSError, subprocess.CalledProcessError) as error:
         raise InputError(
             f"A full-wave check needs Meep, and `{shlex.join(command)}` cannot import it. Install it with "
-            f"`conda create -n meep -c conda-forge pymeep`, and set {MEEP_VARIABLE} to that environment's python."
+            f"`conda create -n meep -c conda-forge pymeep`, and set {MEEP_VARIABLE} to its python."
         ) from error
     return command
 

@@ -1,0 +1,120 @@
+"""The coupling solver, against Fresnel, the cell solver, symmetry and finite differences."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from metalith_core.cells import Cells
+from metalith_core.library import Stack
+from metalith_core.library_file import read_library, silicon_library
+from metalith_optics.coupling.model import CoupledSurface
+from metalith_optics.diffraction import centers
+from metalith_optics.solver import solve_cells
+from metalith_optics.surface import Surface
+
+SILICON = silicon_library()
+NEAR_INFRARED = read_library(Path(__file__).parents[2] / "examples/near_infrared/library.toml")
+LOSSY = replace(SILICON, stack=Stack(120, 6.0, 2.1, pillar_loss_tangent=0.1))
+
+
+def solver(library, cells, shape, channels, fineness=1.0):
+    surface = Surface(library, np.ones(shape, np.float32), np.ones(shape, bool), cells.class_index)
+    coupled = CoupledSurface(surface, channels, fineness)
+    coupled.set_sizes(cells.sizes_um)
+    return coupled
+
+
+def both(frequency_thz):
+    return [(0, frequency_thz), (1, frequency_thz)]
+
+
+@settings(max_examples=12, derandomize=True, deadline=None)
+@given(st.floats(0.3, 1.0), st.floats(1.0, 12.0), st.floats(60, 200))
+def test_a_bare_wafer_transmits_as_fresnel_says(frequency_thz, permittivity, height_um):
+    library = replace(SILICON, stack=Stack(height_um, 11.68, permittivity))
+    bare, n = Cells.of(library, [0], np.zeros((1, 18))), permittivity**0.5
+    t = solver(library, bare, (1, 1), both(frequency_thz)).endless(5)
+    expected = 2 * n**0.5 / (n + 1) * np.exp(2j * np.pi * frequency_thz * height_um / 299.792458)
+    assert t[0] == pytest.approx([expected] * 2, abs=0.02)
+
+
+@pytest.mark.parametrize(("library", "thz"), [(SILICON, 0.6), (LOSSY, 0.9), (NEAR_INFRARED, 193.0)])
+def test_endless_arrays_converge_on_the_cell_solver(library, thz):
+    cells = Cells.random(library, 9, seed=1)
+    exact = solve_cells(library, cells, [thz], workers=1).t[..., 0]
+    coarse, fine = (np.abs(solver(library, cells, (3, 3), both(thz), f).endless(8) - exact) for f in (1, 2))
+    assert np.median(fine) < min(0.025, np.median(coarse))
+    assert np.median(coarse) < 0.08
+
+
+def test_the_middle_of_a_uniform_surface_is_the_endless_array():
+    cells = Cells.random(SILICON, 1, seed=3)[np.zeros(100, int)]
+    coupled = solver(SILICON, cells, (10, 10), both(0.7))
+    middle = coupled.leaving(5)[:, 10:-10, 10:-10].mean(axis=(1, 2))
+    assert middle == pytest.approx(coupled.endless(5)[0], abs=0.03)
+
+
+def test_turning_a_surface_over_its_diagonal_swaps_the_polarisations():
+    sizes = np.zeros((12, 18))
+    sizes[:, :2] = np.random.default_rng(0).uniform(30, 150, (12, 2))
+    turned = sizes.reshape(3, 4, 18).swapaxes(0, 1).reshape(12, 18)[:, [1, 0, *range(2, 18)]]
+    one, other = (
+        solver(SILICON, Cells.of(SILICON, np.zeros(12, int), own), shape, both(0.8)).leaving(4)
+        for own, shape in ((sizes, (3, 4)), (turned, (4, 3)))
+    )
+    assert np.abs(one[0] - one[1]).max() > 0.2
+    np.testing.assert_allclose(one, other[::-1].swapaxes(1, 2), atol=1e-4)
+
+
+@pytest.mark.parametrize("library", [SILICON, LOSSY])
+def test_the_gradient_agrees_with_finite_differences(library):
+    cells, rng = Cells.random(library, 6, seed=2), np.random.default_rng(0)
+    coupled = solver(library, cells, (2, 3), both(0.6))
+    weights = np.zeros((2, 12, 14), np.complex64)
+    weights[:, 4:-4, 4:-4] = rng.normal(size=(2, 4, 6, 2)) @ [1, 1j]
+    coupled.leaving(16, for_gradient=True)
+    ((grid, by_patches),) = coupled.gradient(weights, 16).items()
+    sizes = torch.tensor(cells.sizes_um, requires_grad=True)
+    gradient = torch.autograd.grad(grid.patches(sizes), sizes, torch.tensor(by_patches).double())[0].numpy()
+
+    def loss(sizes_um):
+        moved = solver(library, replace(cells, sizes_um=sizes_um), (2, 3), both(0.6))
+        return np.vdot(weights, moved.leaving(16)).real
+
+    step = 0.05 * np.sign(gradient) * rng.random(gradient.shape)
+    change = (loss(cells.sizes_um + step) - loss(cells.sizes_um - step)) / 2
+    assert change == pytest.approx((gradient * step).sum(), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("library", "thz"), [(SILICON, 0.3), (SILICON, 0.7), (SILICON, 1.0), (NEAR_INFRARED, 193.0)]
+)
+def test_a_wave_that_runs_as_long_as_the_loops_stays_settled(library, thz):
+    coupled = solver(library, Cells.random(library, 9, seed=1), (3, 3), [(0, thz)])
+    early, *_, late = (coupled.leaving(15) for _ in range(3))
+    assert np.linalg.norm(late - early) < 0.05 * np.linalg.norm(early)
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.floats(0.3, 1.2), st.floats(-1, 1))
+def test_the_squares_radiate_a_slanted_wave_at_its_own_strength(frequency_thz, sine):
+    surface = Surface(SILICON, np.ones((1, 30)), np.ones((1, 30), bool), np.zeros(30, int))
+    x_um, cycles = centers(340, 20.0), sine * frequency_thz / 299.792458
+    squares = surface.to_squares(1, x_um, frequency_thz) @ np.exp(2j * np.pi * cycles * x_um)
+    expected = np.exp(2j * np.pi * cycles * centers(68, 100.0))
+    np.testing.assert_allclose((squares * np.sinc(100 * cycles))[20:-20], expected[20:-20], atol=5e-3)
+
+
+def test_the_number_of_cores_changes_nothing(monkeypatch):
+    fields = []
+    for cores in (1, 3):
+        monkeypatch.setattr("metalith_optics.coupling.model.usable_cores", lambda cores=cores: cores)
+        coupled = solver(SILICON, Cells.random(SILICON, 40), (20, 2), [(1, 1.0)])
+        fields.append(coupled.leaving(2))
+    assert len(coupled.waves[0].forward.bands[1]) == 2
+    np.testing.assert_array_equal(*fields)
