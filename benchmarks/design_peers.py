@@ -104,7 +104,7 @@ def dflat(
 
 def ours(method: str = "field", brightness: float = 1.0, effort: float = 1.0) -> Cells:
     spec = replace(SPEC, targets=tuple(replace(target, brightness=brightness) for target in SPEC.targets))
-    return optimize(spec, NETWORK, method=method, effort=effort)[0]
+    return optimize(spec, NETWORK, method=method, effort=effort, coupling="none")[0]
 
 
 def row(label: str, run, *arguments, **options) -> tuple[float, np.ndarray]:

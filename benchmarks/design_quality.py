@@ -1,4 +1,4 @@
-"""The three published devices, designed with default settings, and scored with t from the Maxwell solver.
+"""The three published devices, designed cell by cell, and scored with t from the Maxwell solver.
 
     python benchmarks/design_quality.py [--model PATH] [--method field] [SPEC ...]
 
@@ -26,7 +26,9 @@ def main() -> None:
     options = parser.parse_args()
     print("| Spec | Target | Figure | Solver | Model | Difference |\n|---|---|---|---|---|---|")
     for spec in options.specs:
-        result = design(spec, method=options.method, seed=options.seed, model=options.model, trials=0)
+        result = design(
+            spec, method=options.method, seed=options.seed, model=options.model, coupling="none", trials=0
+        )
         solved = result.problem.figures(solved_transmission(result))
         for goal, target, own in zip(result.problem.goals, result.metrics["targets"], solved, strict=True):
             for name in FIGURES:

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -150,3 +151,10 @@ def test_a_batch_goes_on_past_a_broken_design_and_its_summary_stays_text(
     rows = (tmp_path / "summary.csv").read_text(encoding="utf-8").splitlines()
     assert len(rows) == 6
     assert rows[1].startswith("'=a,passed,1,")
+
+
+def test_a_folder_from_the_first_release_keeps_its_kind_and_its_figures(models, figures_of):
+    folder = Path(__file__).parents[1] / "data/design_0.1.0"
+    metrics = validate(folder, models, trials=1)
+    assert metrics["coupling"] == "none"
+    assert figures_of(metrics) == pytest.approx(figures_of(Design.load(folder).metrics), rel=0.02)

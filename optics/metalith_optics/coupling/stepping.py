@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 from metalith_optics.coupling.columns import load, number, prefetch, shifted, store, total
 
@@ -23,9 +24,7 @@ LAG = 3  # rows and columns by which each step of a tile trails the one before
 TILE, LINE = 40, 16  # columns in a tile, and numbers in a line of the cache
 
 compiled = njit(nogil=True, cache=True, fastmath={"contract"}, error_model="numpy")
-inlined = njit(
-    forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+inlined = register_jitable(forceinline=True, error_model="numpy")
 
 
 @inlined
