@@ -1,7 +1,9 @@
 """The mask, as GDSII in µm, seen from the pillars' side with +x to the right and +y up."""
 
+import errno
 from collections.abc import Iterator
 from datetime import datetime
+from pathlib import Path
 
 import gdstk
 import numpy as np
@@ -17,6 +19,7 @@ from metalith_core.library import Library
 TOP_CELL = "METASURFACE"
 # Added to the spec's layer. Only that layer itself is to be written on the mask's active area.
 APERTURE, DIE, MARK, NOTE = 1, 2, 3, 4
+GDS_ENDING = bytes.fromhex("00040700 00040400")  # the records ENDSTR and ENDLIB
 ELLIPSE_CORNERS = 64
 MARGIN_CELLS = 5
 CORNERS = {
@@ -123,3 +126,13 @@ def write_gds(design: Design, path: PathLike) -> None:
     with whole_file(path) as scratch:
         # A fixed date, so that the same design gives the same bytes.
         library.add(top).write_gds(scratch, timestamp=datetime(2000, 1, 1))
+        _refuse_cut_short(scratch)
+
+
+def _refuse_cut_short(path: Path) -> None:
+    """gdstk does not report a write that failed, so a full disk would leave part of a mask."""
+    with path.open("r+b", buffering=0) as file:
+        file.seek(max(path.stat().st_size - len(GDS_ENDING), 0))
+        if file.read() != GDS_ENDING:
+            file.write(b"\0")  # fails as gdstk's write did, and gives the cause
+            raise OSError(errno.EIO, "The mask was cut short as it was written", str(path))

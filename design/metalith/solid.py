@@ -48,9 +48,9 @@ def write_stl(design: Design, path: PathLike) -> None:
     die = CORNERS["rectangle"] * (1000 * np.array(problem.lattice.size_mm) + 2 * margin_um(problem))
     with whole_file(path) as scratch, scratch.open("wb") as file:
         file.write(b"Metalith metasurface, in mm".ljust(80) + triangle_count(design).to_bytes(4, "little"))
-        _prisms(die[None], height - problem.process.wafer_um, 0).tofile(file)
+        file.write(_prisms(die[None], height - problem.process.wafer_um, 0).data)
         for rows, corners in outlines(problem.library, design.cells):
             placed = corners + problem.lattice.position_um[rows, None]
             step = BLOCK_TRIANGLES // (4 * corners.shape[1])
             for start in range(0, len(placed), step):
-                _prisms(placed[start : start + step], 0, height).tofile(file)
+                file.write(_prisms(placed[start : start + step], 0, height).data)
