@@ -1,13 +1,17 @@
 """Reading users' files with clear errors, and writing outputs whole or not at all."""
 
+import errno
+import glob
 import json
+import os
 import shutil
+import time
 import tomllib
 import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +20,10 @@ import numpy as np
 from metalith_core.errors import InputError
 
 PathLike = str | Path
+
+SCRATCH = ".partial-"  # starts the name of an output that is still being written
+ABANDONED_AFTER_S = 600
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def read_text(path: PathLike) -> str:
@@ -74,24 +82,60 @@ def read_arrays(path: PathLike, *required: str) -> dict[str, np.ndarray]:
 def refuse_existing(path: PathLike, overwrite: bool) -> None:
     """Call before long work, so that the refusal comes at once. An empty folder counts as absent."""
     path = Path(path)
-    if not overwrite and path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if not path.exists():
+        home = next(folder for folder in path.absolute().parents if folder.exists())
+        if not (home.is_dir() and os.access(home, os.W_OK)):
+            raise InputError(f"{path}: {home} is not a folder that can be written to. Choose another place.")
+    if overwrite or not path.exists():
+        return
+    if not path.is_dir() or any(not entry.name.startswith(SCRATCH) for entry in path.iterdir()):
         raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
 
 
-def _beside(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
+
+
+def _remove_abandoned(folder: Path, name: str) -> None:
+    """What killed runs left of this output. Scratch that changed lately may belong to a live run."""
+    with suppress(OSError):
+        for scratch in folder.glob(f"{SCRATCH}{'[0-9a-f]' * 8}-{glob.escape(name)}"):
+            changed = max(path.stat().st_mtime for path in (scratch, *scratch.glob("*")))
+            if time.time() - changed > ABANDONED_AFTER_S:
+                _remove(scratch)
+
+
+@contextmanager
+def _scratch(path: Path, home: Path) -> Iterator[Path]:
+    """A hidden name in `home` for what will be `path`. A failure to write it is reported under `path`."""
+    home.mkdir(parents=True, exist_ok=True)
+    scratch = home / f"{SCRATCH}{uuid.uuid4().hex[:8]}-{path.name}"
+    try:
+        yield scratch
+    except OSError as error:
+        if error.errno is None and not shutil.disk_usage(home).free:  # as NumPy reports a short write
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path)) from error
+        if scratch.name in str(error.filename):
+            named = str(error.filename).replace(str(scratch), str(path))
+            raise OSError(error.errno, error.strerror, named) from error
+        if error.errno in NO_ROOM:
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+    finally:
+        _remove(scratch)
+    for folder in {home, path.parent}:
+        _remove_abandoned(folder, path.name)
 
 
 @contextmanager
 def whole_file(path: PathLike) -> Iterator[Path]:
     """Yields a scratch path with the same suffix, which replaces `path` if the block succeeds."""
-    scratch = _beside(Path(path))
-    try:
+    with _scratch(Path(path), Path(path).parent) as scratch:
         yield scratch
         scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -101,21 +145,37 @@ def whole_folder(path: PathLike, overwrite: bool = False) -> Iterator[Path]:
     Overwriting replaces only the entries written again: a user's other files in `path` stay.
     """
     path = Path(path).resolve()
+    if path.is_file():
+        raise InputError(f"{path} is a file. Give a folder's name.")
     refuse_existing(path, overwrite)
-    scratch = _beside(path)
-    scratch.mkdir()
-    try:
+    # A folder that exists may be a mounted volume, or lie in one that the user cannot write to.
+    with _scratch(path, path if path.exists() else path.parent) as scratch:
+        scratch.mkdir()
         yield scratch
-        if not path.exists():
+        if path.exists():
+            refuse_existing(path, overwrite)
+            _replace_entries(scratch, path)
+        else:
             scratch.rename(path)
-            return
-        refuse_existing(path, overwrite)
-        for entry in list(scratch.iterdir()):
-            if (path / entry.name).is_dir():
-                (path / entry.name).rename(_beside(entry))
-            entry.replace(path / entry.name)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _replace_entries(scratch: Path, folder: Path) -> None:
+    """All or none, as when Windows holds one file open for a spreadsheet.
+
+    Every old entry leaves before any new one comes, so even a kill cannot leave a mixture of two results.
+    """
+    names = sorted(entry.name for entry in scratch.iterdir())
+    (aside := scratch / f"{SCRATCH}replaced").mkdir()
+    moves = [(folder / name, aside / name) for name in names if os.path.lexists(folder / name)]
+    moves += [(scratch / name, folder / name) for name in names]
+    try:
+        for source, destination in moves:
+            source.rename(destination)
+    except BaseException:
+        for source, destination in reversed(moves):
+            if os.path.lexists(destination) and not os.path.lexists(source):
+                destination.rename(source)
+        raise
 
 
 def write_json(path: PathLike, stored: Mapping[str, Any]) -> None:

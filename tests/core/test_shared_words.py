@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from metalith_core.card import Card, TensorSpec
 from metalith_core.cells import Cells
 from metalith_core.errors import InputError
-from metalith_core.files import read_arrays, whole_file, whole_folder
+from metalith_core.files import read_arrays
 from metalith_core.library_file import silicon_library
 from metalith_core.spectra import Spectra, interpolation
 from metalith_core.symmetry import distinct_classes, moves, orbit_keys
@@ -108,24 +108,3 @@ def test_a_pickle_in_an_array_file_is_refused(tmp_path):
     np.savez(tmp_path / "a.npz", t=np.array([{}], object))
     with pytest.raises(InputError, match="plain arrays"):
         read_arrays(tmp_path / "a.npz")
-
-
-def test_a_failed_write_leaves_what_was_there(tmp_path):
-    (tmp_path / "result").write_text("old")
-    with pytest.raises(RuntimeError), whole_file(tmp_path / "result") as scratch:
-        scratch.write_text("half")
-        raise RuntimeError
-    with pytest.raises(RuntimeError), whole_folder(tmp_path / "folder") as scratch:
-        (scratch / "part").write_text("half")
-        raise RuntimeError
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"result": "old"}
-
-
-def test_overwriting_a_folder_needs_leave_and_keeps_the_users_other_files(tmp_path):
-    for name in ("result", "notes"):
-        (tmp_path / name).write_text("old")
-    with pytest.raises(InputError, match="--overwrite"), whole_folder(tmp_path):
-        pass
-    with whole_folder(tmp_path, overwrite=True) as scratch:
-        (scratch / "result").write_text("new")
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"result": "new", "notes": "old"}

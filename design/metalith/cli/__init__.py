@@ -1,10 +1,12 @@
 """The `metalith` command. Each command parses, calls one library function and prints."""
 
+import io
 import sys
+from typing import NoReturn
 
 import typer
 
-from metalith.cli import designing, holograms, importing, serving, simulating, training
+from metalith.cli import comparing, designing, holograms, importing, serving, simulating, training
 from metalith.threads import limit_spinning
 from metalith_core.errors import MetalithError
 
@@ -14,19 +16,41 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for group in (designing, holograms, serving, simulating, training, importing):
+for group in (designing, comparing, holograms, serving, simulating, training, importing):
     app.add_typer(group.app)
+
+INTERRUPTED = 130  # the exit code that Typer gives Ctrl-C
+# PyTorch and ONNX Runtime raise no MemoryError, so their messages have to tell.
+ALLOCATOR_FAILURES = ("DefaultCPUAllocator", "out of memory", "bad_alloc", "Failed to allocate memory")
+
+
+def _stop(message: str, exit_code: int = 2) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(exit_code)
 
 
 def main() -> None:
     limit_spinning()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected on Windows, it would otherwise have a code page without σ.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app()
+    except SystemExit as ending:
+        if ending.code == INTERRUPTED:
+            _stop("interrupted. No output was left half written.", INTERRUPTED)
+        raise
     except MetalithError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)
+        _stop(str(error), error.exit_code)
     except OSError as error:
+        from metalith_core.files import NO_ROOM
+
         place = f"{error.filename}: " if error.filename else ""
-        print(f"error: {place}{error.strerror or error}", file=sys.stderr)
-        sys.exit(2)
+        remedy = " Make room, or write to another disk." if error.errno in NO_ROOM else ""
+        _stop(f"{place}{str(error.strerror or error).rstrip('.')}.{remedy}")
+    except Exception as error:
+        if isinstance(error, MemoryError) or any(words in str(error) for words in ALLOCATOR_FAILURES):
+            _stop("out of memory. Give a smaller input, or close other programs.")
+        raise

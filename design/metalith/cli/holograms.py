@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 FieldFile = Annotated[
-    Path, typer.Argument(metavar="FIELD", help="A .npz, a .npy, a CST export or a scanner's table.")
+    Path, typer.Argument(help="A .npz, .mat or .npy, a CST export, a scanner's table or a camera's picture.")
 ]
 Frequency = Annotated[float | None, typer.Option(help="The field's frequency; it chooses among a file's.")]
-Pitch = Annotated[float | None, typer.Option(help="The spacing of a .npy file's points.")]
+Pitch = Annotated[float | None, typer.Option(help="The spacing of a .npy file's or a picture's points.")]
 Component = Annotated[
     str | None, typer.Option(help="Of a table, such as Ex. Default: the stronger of Ex and Ey.")
 ]
