@@ -1,4 +1,4 @@
-"""The wanted intensity of a picture or text target, `[y, x]` from 0 to 1."""
+"""The wanted intensity of a picture, logo or text target, `[y, x]` from 0 to 1."""
 
 from importlib.util import find_spec
 from math import ceil
@@ -6,18 +6,25 @@ from pathlib import Path
 
 import numpy as np
 
-from metalith.spec import Picture, Spec, Text
+from metalith.logos import read_ink
+from metalith.spec import Logo, Picture, Spec, Text
 from metalith_core.errors import InputError
 from metalith_core.pictures import read_picture
+from metalith_optics.merit import BRIGHT
 
-TEXT_FILL = 0.8  # of the window's width or height
-TEXT_PIXELS = 80, 2048  # along the window's longer side
+FILL = 0.8  # of the window's width or height, by text or a logo
+CANVAS_PIXELS = 80, 2048  # along the window's longer side
 
 
 def wanted_intensity(spec: Spec, target: Picture | Text, detail_mm: float) -> np.ndarray:
     if isinstance(target, Text):
         return _draw_text(spec, target, detail_mm)
-    picture = read_picture(spec.path(target.image)) if isinstance(target.image, str) else _array(target.image)
+    if isinstance(target, Logo):
+        picture = _place_logo(read_ink(spec.path(target.image)), target, detail_mm)
+    elif isinstance(target.image, str):
+        picture = read_picture(spec.path(target.image))
+    else:
+        picture = _array(target.image)
     if not picture.any():
         name = target.image if isinstance(target.image, str) else "the image"
         raise InputError(f"{name} is all black. Draw what should be lit in white.")
@@ -32,6 +39,29 @@ def _array(image: object) -> np.ndarray:
     except (TypeError, ValueError):
         pass
     raise InputError(f"image is {image!r:.60}. Give a file's name, or an array [y, x] of values from 0 to 1.")
+
+
+def _canvas_shape(target: Logo | Text, detail_mm: float) -> tuple[int, int]:
+    longer = max(target.size_mm)
+    pixel_mm = longer / np.clip(ceil(1.5 * longer / detail_mm), *CANVAS_PIXELS)
+    width, height = (max(round(side / pixel_mm), 1) for side in target.size_mm)
+    return height, width
+
+
+def _place_logo(ink: np.ndarray, target: Logo, detail_mm: float) -> np.ndarray:
+    """Without its own margins, in the middle of the window, and as large as fits."""
+    rows, columns = (np.flatnonzero(ink.any(axis=axis)) for axis in (1, 0))
+    ink = ink[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    canvas = np.array(_canvas_shape(target, detail_mm))
+    shape = np.rint(FILL * (canvas / ink.shape).min() * np.array(ink.shape)).clip(1).astype(int)
+    before = (canvas - shape) // 2
+    placed = np.pad(resample(ink, (shape[0], shape[1])), np.c_[before, canvas - shape - before])
+    if placed.max() < BRIGHT:
+        raise InputError(
+            f"the logo's lines are far finer than the {detail_mm:.2g} mm that this surface can draw. Give "
+            "bolder lines, a larger size_mm or more cells."
+        )
+    return placed.clip(0, 1).astype(np.float32)
 
 
 def _default_font() -> Path:
@@ -56,14 +86,12 @@ def _draw_text(spec: Spec, target: Text, detail_mm: float) -> np.ndarray:
     ]:
         raise InputError(f"the font {path.name} has no {lacking[0]!r}. Name one that has, with font = ...")
 
-    longer = max(target.size_mm)
-    pixel_mm = longer / np.clip(ceil(1.5 * longer / detail_mm), *TEXT_PIXELS)
-    width, height = (max(round(side / pixel_mm), 1) for side in target.size_mm)
+    height, width = _canvas_shape(target, detail_mm)
     canvas = Image.new("L", (width, height))
     draw = ImageDraw.Draw(canvas)
     left, bottom, right, top = draw.textbbox((0, 0), target.text, font, align="center")
     if right > left and top > bottom:
-        scale = TEXT_FILL * min(width / (right - left), height / (top - bottom))
+        scale = FILL * min(width / (right - left), height / (top - bottom))
         font = font.font_variant(size=max(100 * scale, 1))
         left, bottom, right, top = draw.textbbox((0, 0), target.text, font, align="center")
         draw.text(

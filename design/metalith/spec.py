@@ -80,6 +80,12 @@ class Picture(Window, frozen=True, kw_only=True, tag="image"):
     quantity: Literal["intensity", "amplitude"] = "intensity"
 
 
+class Logo(Picture, frozen=True, kw_only=True, tag="logo"):
+    """A picture whose ink is lit, whatever its colours and its ground, and which keeps its proportions."""
+
+    image: str
+
+
 class Text(Window, frozen=True, kw_only=True, tag="text"):
     text: Annotated[str, Meta(min_length=1, max_length=200)]
     font: str | None = None
@@ -101,7 +107,7 @@ class ComplexField(Pattern, frozen=True, kw_only=True, tag="field"):
     file: str
 
 
-AnyTarget = Picture | Text | Focus | Deflector | ComplexField
+AnyTarget = Picture | Logo | Text | Focus | Deflector | ComplexField
 
 
 class Spec(Section, frozen=True, kw_only=True):
