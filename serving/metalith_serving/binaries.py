@@ -43,7 +43,8 @@ def triton_binaries(report: Callable[[str], None]) -> Binaries:
         "PATH": [Path(sys.executable).parent],
         "LD_LIBRARY_PATH": [library_folder, folder / "nvidia_pytriton.libs"],
     }
-    environment = dict(os.environ, OPENBLAS_NUM_THREADS="1")
+    # Triton's 200 threads would otherwise spread over eight heaps a core, and each heap keeps what was freed.
+    environment = dict(os.environ, OPENBLAS_NUM_THREADS="1", MALLOC_ARENA_MAX="1")
     for name, first in paths.items():
         environment[name] = os.pathsep.join(filter(None, [*map(str, first), os.environ.get(name)]))
     program = folder / "pytriton/tritonserver/bin/tritonserver"

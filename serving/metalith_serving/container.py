@@ -1,12 +1,14 @@
-"""The container's entry point: builds engines if asked, then becomes Triton. Arguments go on to Triton."""
+"""The container's entry point: builds engines if asked, then runs Triton. Arguments go on to Triton."""
 
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from metalith_core.errors import InputError, MetalithError
+from metalith_serving import private_flag
 from metalith_serving.settings import Settings
 
 EVERY_ADDRESS = "0.0.0.0"  # of the container; what is published is up to Compose or Kubernetes
@@ -19,14 +21,13 @@ def _choice(environment: Mapping[str, str], name: str, *choices: str) -> str:
     return value
 
 
-def commands(environment: Mapping[str, str]) -> list[list[str]]:
-    """What to run, in order. Triton is last."""
+def _settings(environment: Mapping[str, str]) -> Settings:
     files = {
         name: Path(value)
         for name in ("tls_cert", "tls_key", "token_file")
         if (value := environment.get(f"METALITH_{name.upper()}"))
     }
-    settings = Settings(
+    return Settings(
         EVERY_ADDRESS,
         grpc_port=8001,
         http_port=8000,
@@ -37,6 +38,10 @@ def commands(environment: Mapping[str, str]) -> list[list[str]]:
         token_file=files.get("token_file"),
         watch=_choice(environment, "METALITH_UPDATES", "never", "watch") == "watch",
     )
+
+
+def commands(environment: Mapping[str, str]) -> list[list[str]]:
+    """What to run, in order. Triton is last."""
     repository, steps = Path(environment.get("METALITH_REPOSITORY", "/models")), []
     if _choice(environment, "METALITH_BACKEND", "onnxruntime", "tensorrt") == "tensorrt":
         engines = Path("/engines/repository")
@@ -46,18 +51,23 @@ def commands(environment: Mapping[str, str]) -> list[list[str]]:
     threads = ["--backend-config=onnxruntime,enable-global-threadpool=1"]
     if count := environment.get("METALITH_THREADS"):
         threads.append(f"--backend-config=onnxruntime,intra_op_thread_count={count}")
-    return [*steps, ["tritonserver", *settings.flags(repository), *threads]]
+    return [*steps, ["tritonserver", *_settings(environment).flags(repository), *threads]]
 
 
 def main() -> None:
     try:
-        *steps, triton = commands(os.environ)
+        *steps, last = commands(os.environ)
+        environment = os.environ | _settings(os.environ).environment()
+        for step in steps:
+            if code := subprocess.run(step).returncode:
+                sys.exit(code)
+        triton = private_flag.start([*last, *sys.argv[1:]], environment)
     except MetalithError as error:
         sys.exit(f"error: {error}")
-    for step in steps:
-        if code := subprocess.run(step).returncode:
-            sys.exit(code)
-    os.execvp(triton[0], [*triton, *sys.argv[1:]])
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda number, _: triton.send_signal(number))
+    code = triton.wait()
+    sys.exit(code if code >= 0 else 128 - code)  # as a shell reports a signal
 
 
 if __name__ == "__main__":

@@ -12,6 +12,9 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+from metalith_core.errors import MetalithError
+from metalith_serving import private_flag
+
 REGION_PREFIX = "metalith-triton-"
 STOP_TIMEOUT_S = 20
 
@@ -24,7 +27,8 @@ def clear_up(keeper: int) -> None:
         os.killpg(keeper, signal.SIGKILL)
 
 
-def main(command: list[str]) -> None:
+def main() -> None:
+    """The arguments are Triton's command."""
     prefix = f"--backend-config=python,shm-region-prefix-name={REGION_PREFIX}{os.getpid()}-"
     ending = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: ending.set())
@@ -34,7 +38,7 @@ def main(command: list[str]) -> None:
         ending.set()
 
     try:
-        triton = subprocess.Popen([*command, prefix], stdin=subprocess.DEVNULL)
+        triton = private_flag.start([*sys.argv[1:], prefix], os.environ)
         for wait in (triton.wait, lambda: os.read(0, 1)):
             threading.Thread(target=end_after, args=[wait], daemon=True).start()
         ending.wait()
@@ -43,11 +47,7 @@ def main(command: list[str]) -> None:
             triton.wait(STOP_TIMEOUT_S)
         triton.kill()
         print(f"Triton ended with code {triton.wait()}", flush=True)
-    except OSError as error:
+    except (OSError, MetalithError) as error:
         print(error, flush=True)
     finally:
         clear_up(os.getpid())
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

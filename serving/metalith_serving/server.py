@@ -48,7 +48,7 @@ class Server:
         self._problems: deque[str] = deque(maxlen=6)
         self._listening = threading.Event()
         self._keeper = subprocess.Popen(
-            [sys.executable, "-I", "-S", keeper.__file__, *command],
+            [sys.executable, "-P", "-c", f"from {keeper.__name__} import main; main()", *command],
             env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -67,6 +67,7 @@ class Server:
             for raw in log:
                 line = raw.decode(errors="replace").strip()
                 level, text = parts.groups() if (parts := _LOG_LINE.match(line)) else ("", line)
+                text = text.partition("\\n\\nAt:")[0]  # a worker's traceback
                 is_table = not level and text[:1] in ("", "|", "+", '"')
                 if level != "I" and not is_table and not _NO_GPU.search(text):
                     self._problems.append(text)
@@ -179,7 +180,7 @@ def running(
     binaries = triton_binaries(report)
     settings = _checked(settings or Settings(grpc_port=0))
     command = [*binaries.command, *settings.flags(repository), *_LOCAL_FLAGS]
-    server = Server(command, binaries.environment, settings, report)
+    server = Server(command, binaries.environment | settings.environment(), settings, report)
     try:
         server.wait_until_ready(timeout_s)
         yield server

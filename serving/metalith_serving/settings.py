@@ -1,6 +1,5 @@
 """Who may reach a server, as Triton's flags. `metalith serve` and the container both use these."""
 
-import secrets
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +7,12 @@ from pathlib import Path
 from metalith_core.errors import InputError
 from metalith_core.files import read_text
 from metalith_core.published import TOKEN_KEY, check_token
+from metalith_serving.private_flag import PRIVATE_FLAG
 
 LOOPBACK = "127.0.0.1"
+_FOR_USERS = "inference,metadata,model-config,statistics"
+# An API is shut by asking for a header that nobody can send, since no header's name holds a line break.
+_SHUT = "shut\nfor-all=1"
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,16 @@ class Settings:
     token_file: Path | None = None
     watch: bool = True  # loads each version that is added to the repository
 
+    def environment(self) -> dict[str, str]:
+        """What `private_flag.start` needs beside the flags."""
+        if not self.token_file:
+            return {}
+        token = read_text(self.token_file).strip()
+        check_token(token, self.token_file)
+        return {PRIVATE_FLAG: f"--grpc-restricted-protocol={_FOR_USERS}:{TOKEN_KEY}={token}"}
+
     def flags(self, repository: Path) -> list[str]:
+        """These hold no secret, so the process list may show them."""
         flags = [
             f"--model-repository={repository}",
             "--disable-auto-complete-config",
@@ -63,22 +75,17 @@ class Settings:
         ]
 
     def _restrictions(self) -> list[str]:
-        """An API is closed by giving it a password that nobody knows."""
-        closed = f"closed={secrets.token_hex(16)}"
         # These two let a client choose where the server writes files.
         grpc_closed = http_closed = "logging,trace"
         flags = []
         if self.token_file:
-            token = read_text(self.token_file).strip()
-            check_token(token, self.token_file)
-            for_users = "inference,metadata,model-config,statistics"
-            flags.append(f"--grpc-restricted-protocol={for_users}:{TOKEN_KEY}={token}")
+            flags.append(PRIVATE_FLAG)
             grpc_closed += ",shared-memory,model-repository"
-            http_closed = f"{grpc_closed},{for_users}"  # HTTP has no TLS: it answers health probes alone
+            http_closed = f"{grpc_closed},{_FOR_USERS}"  # HTTP has no TLS: it answers health probes alone
         elif self.http_port:
             http_closed += ",shared-memory"  # any web page can post to a loopback port
         return [
             *flags,
-            f"--grpc-restricted-protocol={grpc_closed}:{closed}",
-            f"--http-restricted-api={http_closed}:{closed}",
+            f"--grpc-restricted-protocol={grpc_closed}:{_SHUT}",
+            f"--http-restricted-api={http_closed}:{_SHUT}",
         ]

@@ -1,6 +1,8 @@
 """The lab recipe on the real server, and the container files by their linters: no image is built here."""
 
 import http.client
+import json
+import os
 import re
 import shutil
 import subprocess
@@ -8,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import tritonclient.grpc as triton
 import yaml
@@ -30,6 +33,9 @@ def test_a_lab_server_answers_only_with_tls_and_the_token(tiny, lab_files, monke
     token, certificate = lab_files["token_file"].read_text(), lab_files["tls_cert"]
     with running(tiny.single, Settings(grpc_port=0, http_port=0, **lab_files)) as server:
         address = f"localhost:{server.settings.grpc_port}"
+        keeper = psutil.Process(server.pid)
+        shown = [" ".join(process.cmdline()) for process in (keeper, *keeper.children(recursive=True))]
+        assert "--grpc-use-ssl" in shown[1] and token.strip() not in "".join(shown)
         for where, options, error, message in [
             (address, {"tls": certificate}, AuthenticationError, "wants a token"),
             (address, {"tls": certificate, "token": "x" * 64}, AuthenticationError, "wants a token"),
@@ -80,14 +86,27 @@ def test_a_lab_server_answers_only_with_tls_and_the_token(tiny, lab_files, monke
             assert connection.getresponse().status == status, path
 
 
-def test_the_container_applies_the_lab_recipe_from_the_compose_file(lab_files):
-    names = yaml.safe_load((SERVING / "compose.lab.yaml").read_text())["services"]["triton"]["environment"]
-    ((_, *flags),) = container.commands(
-        {n: str(lab_files[n.removeprefix("METALITH_").lower()]) for n in names}
+def test_the_container_applies_the_lab_recipe_unseen_and_passes_a_stop_on(lab_files, tmp_path):
+    (stand_in := tmp_path / "tritonserver").write_text(
+        f"#!{sys.executable}\nimport json, signal, sys, time\n"
+        "signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))\n"
+        "print(json.dumps([sys.argv, open('/proc/self/cmdline').read()]), flush=True)\ntime.sleep(60)"
     )
-    assert "--grpc-use-ssl=true" in flags
+    stand_in.chmod(0o755)
+    names = yaml.safe_load((SERVING / "compose.lab.yaml").read_text())["services"]["triton"]["environment"]
+    files = {name: str(lab_files[name.removeprefix("METALITH_").lower()]) for name in names}
+    command = [sys.executable, "-m", container.__name__, "--log-verbose=1"]
+    with subprocess.Popen(
+        command, env=os.environ | files | {"PATH": str(tmp_path)}, stdout=subprocess.PIPE
+    ) as entry:
+        flags, shown = json.loads(entry.stdout.readline())
+        entry.terminate()
+        assert entry.wait() == 7
+    token = lab_files["token_file"].read_text().strip()
+    assert "--grpc-use-ssl=true" in shown and token not in shown
+    assert flags[-1] == "--log-verbose=1"
     assert any(re.match("--http-restricted-api=.*inference", flag) for flag in flags)
-    assert any(re.match("--grpc-restricted-protocol=inference.*:token=", flag) for flag in flags)
+    assert any(re.match(f"--grpc-restricted-protocol=inference.*:token={token}$", flag) for flag in flags)
 
 
 def test_the_container_builds_engines_before_it_serves_them():

@@ -3,6 +3,7 @@
 import asyncio
 import http.client
 import json
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -146,6 +147,16 @@ def test_the_model_and_version_asked_for_are_the_ones_used(server, tiny):
 def test_check_holds_a_server_to_the_rate_asked_for(server):
     (found,) = check_server(server.address, min_rate=1e12, seconds=0.01)
     assert "below" in found.problem
+
+
+def test_the_header_that_the_process_list_shows_opens_no_shut_api(server):
+    (process,) = psutil.Process(server.pid).children()
+    shown = next(flag for flag in process.cmdline() if flag.startswith("--http-restricted-api"))
+    name, value = shown.partition(":")[2].split("=")
+    for spelling in (name, name.replace("\n", "\r\n "), name.replace("\n", "%0A")):
+        with socket.create_connection(("127.0.0.1", server.settings.http_port), 30) as connection:
+            connection.sendall(f"GET /v2/logging HTTP/1.1\r\n{spelling}: {value}\r\n\r\n".encode())
+            assert b" 200 " not in connection.recv(99)
 
 
 def test_it_listens_on_loopback_alone_and_offers_no_way_to_run_code(server, stock):
