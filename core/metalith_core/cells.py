@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +16,12 @@ from metalith_core.units import LENGTHS_UM, split_unit
 POSITION = ("x_um", "y_um")
 # Sizes that miss a limit by this share of it are rounding, in a table or in float32.
 LIMIT_TOLERANCE = 1e-5
+
+
+def _texts(column: np.ndarray, spell: Callable[[float], str]) -> list[str]:
+    """Spells each value once: a design's lie on a grid, so few of them differ."""
+    distinct, index = np.unique(column, return_inverse=True)
+    return np.array([spell(value) for value in distinct.tolist()], object)[index].tolist()
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +72,8 @@ class Cells:
         labels = {text: re.sub("[×*]", "x", "".join(text.lower().split())) for text in set(texts)}
         class_names = tuple(sorted(set(labels.values())))
         place = {name: index for index, name in enumerate(class_names)}
-        class_index = np.array([place[labels[text]] for text in texts], int)
+        index_of = {text: place[label] for text, label in labels.items()}
+        class_index = np.fromiter(map(index_of.get, texts), int)
 
         columns: dict[str, str] = {}
         for column in table.names:
@@ -84,10 +92,8 @@ class Cells:
     def write(self, path: PathLike) -> None:
         columns = [np.array(self.class_names)[self.class_index].tolist()]
         if self.position_um is not None:
-            columns += [[f"{value:.10g}" for value in column] for column in self.position_um.T.tolist()]
-        columns += [
-            [f"{value:.8g}" if value else "" for value in column] for column in self.sizes_um.T.tolist()
-        ]
+            columns += [_texts(column, "{:.10g}".format) for column in self.position_um.T]
+        columns += [_texts(column, lambda size: f"{size:.8g}" if size else "") for column in self.sizes_um.T]
         with whole_file(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(["class", *(POSITION if self.position_um is not None else ()), *self.parameters])

@@ -1,36 +1,24 @@
 """What the header of a field table says about its columns."""
 
 import csv
+import math
 import re
 from dataclasses import dataclass
 
 from metalith_core.errors import InputError
+from metalith_core.tables import as_number
+from metalith_core.units import FREQUENCIES_THZ, LENGTHS_UM, spelled, tidy
 
-_LENGTHS_MM = {
-    "": 1.0,
-    "mm": 1.0,
-    "m": 1e3,
-    "cm": 10.0,
-    "um": 1e-3,
-    "μm": 1e-3,
-    "nm": 1e-6,
-    "in": 25.4,
-    "mil": 0.0254,
-}
 _UNITS = {
-    **dict.fromkeys("xyz", _LENGTHS_MM),
-    "frequency": {"hz": 1e-9, "khz": 1e-6, "mhz": 1e-3, "ghz": 1.0, "thz": 1e3},
-    "phase": {
-        "deg": 0.017453292519943295,
-        "degrees": 0.017453292519943295,
-        "°": 0.017453292519943295,
-        "rad": 1.0,
-    },
+    **{axis: {"": 1.0} | {unit: tidy(um / 1000) for unit, um in LENGTHS_UM.items()} for axis in "xyz"},
+    "frequency": {unit: tidy(1000 * thz) for unit, thz in FREQUENCIES_THZ.items()},
+    "phase": {"deg": math.pi / 180, "rad": 1.0},
 }
 _WORDS = {
     "re": ("re", "real"),
     "im": ("im", "imag", "imaginary"),
     "amplitude": ("amplitude", "amp", "magnitude", "mag", "abs"),
+    "intensity": ("intensity", "power"),
     "phase": ("phase", "arg", "angle"),
     "frequency": ("frequency", "freq", "f"),
 }
@@ -41,7 +29,7 @@ _ROLES = {word: role for role, words in _WORDS.items() for word in words}
 class Column:
     index: int
     name: str
-    role: str  # x, y, z, frequency, re, im, amplitude, decibels, phase; empty when it is none of ours
+    role: str  # x, y, z, frequency, re, im, amplitude, decibels, intensity, phase; or empty
     signal: str = ""  # which field it is a part of, such as "ex" or "s21"
     unit: str = ""
 
@@ -66,21 +54,15 @@ def split(line: str, delimiter: str | None) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
 
-def as_number(cell: str) -> float | None:
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return None
-
-
 def _column(index: int, name: str) -> Column:
     spaced = re.sub(r"(?<=[a-z])(Re|Im)\b", r" \1", name).casefold()
-    words = re.findall(r"[^\W_]+|°", re.sub(r"\b([eh][xyz])(re|im)\b", r"\1 \2", spaced))
-    if words and words[0] in "x y z".split():  # noqa: SIM905
+    spaced = re.sub(r"\b([eh][xyz])(re|im)\b", r"\1 \2", spaced)
+    words = [spelled(word) for word in re.findall(r"[^\W_]+|°", spaced)]
+    if words and words[0] in ("x", "y", "z"):
         unit = " ".join(word for word in words[1:] if word not in ("pos", "position"))
         return Column(index, name, words[0], unit=unit)
     role = next((_ROLES[word] for word in words if word in _ROLES), "")
-    if role in ("", "amplitude") and any(word in ("db", "dbm", "dbv") for word in words):
+    if role in ("", "amplitude", "intensity") and any(word in ("db", "dbm", "dbv") for word in words):
         role = "decibels"
     signal = next((word for word in words if re.fullmatch(r"[eh][xyz]|s\d\d", word)), "")
     unit = next((word for word in words if word in _UNITS.get(role, ())), "")

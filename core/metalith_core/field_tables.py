@@ -3,19 +3,22 @@
 Both come from tools whose time goes as exp(+jωt), so their values are conjugated here.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from metalith_core.errors import InputError
-from metalith_core.field_columns import Column, as_number, columns_of, delimiter_of, split
+from metalith_core.field_columns import Column, columns_of, delimiter_of, split
 from metalith_core.fields import Field, choose_frequency
 from metalith_core.files import read_text
+from metalith_core.tables import as_number
 
 MOST_TABLE_BYTES = 2**30
 MOST_HEADER_LINES = 1000
-_PARTS = ("re", "im", "amplitude", "decibels", "phase")
+_SIZES = ("amplitude", "decibels", "intensity")
+_PARTS = ("re", "im", *_SIZES, "phase")
 
 
 @dataclass(frozen=True)
@@ -23,25 +26,35 @@ class _Table:
     path: Path
     columns: list[Column]
     delimiter: str | None
-    rows: list[str]
-    line_numbers: np.ndarray
+    lines: list[str]  # from the first point on
+    first_line: int
+
+    @cached_property
+    def rows(self) -> dict[int, str]:
+        """The lines that are neither empty nor comments, by their numbers."""
+        lines = enumerate(self.lines, self.first_line)
+        return {number: line for number, line in lines if line.lstrip(' \t,;"')[:1] not in "#%"}
 
     def read(self, columns: list[Column]) -> list[np.ndarray]:
         """Each column's values, in mm, GHz or radians."""
         scales = [column.scale(str(self.path)) for column in columns]
-        rows = self.rows if self.delimiter == "," else [row.replace(",", ".") for row in self.rows]
         last = max(column.index for column in self.columns if column.role)  # shows a row that was cut short
+        used = [*(column.index for column in columns), last]
+        load = partial(np.loadtxt, delimiter=self.delimiter, usecols=used, quotechar='"', ndmin=2)
         try:
-            used = [*(column.index for column in columns), last]
-            values = np.loadtxt(rows, delimiter=self.delimiter, usecols=used, quotechar='"', ndmin=2)[:, :-1]
-        except ValueError as error:
-            raise self._first_fault([*columns, self.columns[last]]) from error
-        if not np.isfinite(values).all():
+            values = load(self.lines)  # as machines write them, most tables need no tidying
+        except ValueError:
+            rows = [row if self.delimiter == "," else row.replace(",", ".") for row in self.rows.values()]
+            try:
+                values = load(rows)
+            except ValueError as error:
+                raise self._first_fault([*columns, self.columns[last]]) from error
+        if not np.isfinite(values[:, :-1]).all():
             raise self._first_fault(columns)
-        return list((values * scales).T)
+        return [values[:, index] * scale for index, scale in enumerate(scales)]
 
     def _first_fault(self, columns: list[Column]) -> InputError:
-        for number, row in zip(self.line_numbers, self.rows, strict=True):
+        for number, row in self.rows.items():
             cells = split(row, self.delimiter) + [""] * len(self.columns)
             for column in columns:
                 if (value := as_number(cell := cells[column.index])) is None or not np.isfinite(value):
@@ -52,6 +65,13 @@ class _Table:
         return InputError(
             f"{self.path}: some values are not plain numbers. Write them as 1234.5 or 1.2345e3."
         )
+
+
+def _without_monitors(columns: list[Column]) -> list[Column]:
+    """Beside the field itself, a power is some other reading, such as the source's."""
+    if not any(column.role in ("re", "amplitude", "decibels") for column in columns):
+        return columns
+    return [replace(column, role="") if column.role == "intensity" else column for column in columns]
 
 
 def _find_table(path: Path) -> _Table:
@@ -67,18 +87,18 @@ def _find_table(path: Path) -> _Table:
         cells = split(line, delimiter)
         places = [cell for cell, column in zip(cells, header, strict=False) if column.role in ("x", "y")]
         if any(as_number(cell) is not None for cell in places):
-            kept = [n for n in range(start, len(lines)) if lines[n].lstrip(' \t,;"')[:1] not in "#%"]
             if any(cells[len(header) :]):
                 raise InputError(
                     f"{path}, line {start + 1}: has {len(cells)} values under {len(header)} column names. "
                     "Name every column."
                 )
-            return _Table(path, header, delimiter, [lines[n] for n in kept], np.array(kept) + 1)
+            return _Table(path, header, delimiter, lines[start:], start + 1)
         roles = {column.role for column in columns_of(line)}
         if roles >= {"x", "y"} and roles.intersection(_PARTS):
-            header, delimiter = columns_of(line), delimiter_of(line)
+            header, delimiter = _without_monitors(columns_of(line)), delimiter_of(line)
     raise InputError(
-        f"{path}: found no table of points. It needs a header such as 'x [mm], y [mm], re, im' or CST's "
+        f"{path}: found no table of points. It needs a header such as 'x [mm], y [mm], re, im', "
+        "'x [mm], y [mm], intensity' or CST's "
         "'x [mm] y [mm] z [mm] ExRe [V/m] ExIm [V/m]', and a line of plain numbers for each point."
     )
 
@@ -88,11 +108,11 @@ def _signal_parts(table: _Table, signal: str, need_phase: bool) -> list[Column]:
     parts, names = {column.role: column for column in own}, ", ".join(column.name for column in own)
     if len(parts) < len(own):
         raise InputError(f"{table.path}: the columns {names} hold more than one field. Keep one.")
-    for roles in (("re", "im"), ("amplitude", "phase"), ("decibels", "phase")):
+    for roles in (("re", "im"), *((size, "phase") for size in _SIZES)):
         if all(role in parts for role in roles):
             return [parts[role] for role in roles]
-    if not need_phase and (alone := parts.get("amplitude") or parts.get("decibels")):
-        return [alone]
+    if not need_phase and (alone := [parts[size] for size in _SIZES if size in parts]):
+        return alone[:1]
     raise InputError(
         f"{table.path}: {names} is not a complex field. "
         "Give real and imaginary parts, or amplitude and phase."
@@ -103,13 +123,15 @@ def _combine(parts: list[Column], values: list[np.ndarray]) -> np.ndarray:
     if parts[0].role == "re":
         return values[0] - 1j * values[1]
     amplitude = 10 ** (values[0] / 20) if parts[0].role == "decibels" else values[0]
+    if parts[0].role == "intensity":
+        amplitude = np.sqrt(amplitude.clip(0))  # a detector's noise goes below zero
     return amplitude * np.exp(-1j * values[1]) if values[1:] else amplitude
 
 
 def _snap(values: np.ndarray, least_gap: float) -> tuple[np.ndarray, np.ndarray]:
     """The positions that the values gather at, and the index of each value's position."""
-    distinct, index = np.unique(values, return_inverse=True)
-    index = np.r_[0, np.cumsum(np.diff(distinct) > least_gap)][index]
+    distinct = np.unique(values)
+    index = distinct[1:][np.diff(distinct) > least_gap].searchsorted(values, "right")
     return np.bincount(index, values) / np.bincount(index), index
 
 
@@ -120,9 +142,10 @@ def _step(values: np.ndarray) -> float:
 
 
 def _grid(
-    x: np.ndarray, y: np.ndarray, path: Path, line_numbers: np.ndarray
+    x: np.ndarray, y: np.ndarray, table: _Table, keep: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The axes, and the row of each point [y, x]. A scanner's positions may scatter a little."""
+    path, x, y = table.path, x[keep], y[keep]
     for slack in (0, 0.2):
         (x_mm, column), (y_mm, row) = _snap(x, slack * _step(x)), _snap(y, slack * _step(y))
         if len(x_mm) * len(y_mm) <= len(x):
@@ -135,6 +158,7 @@ def _grid(
     order = np.argsort(place, kind="stable")
     if (twice := np.flatnonzero(np.diff(place[order]) == 0)).size:
         first, second = order[twice[0] : twice[0] + 2]
+        line_numbers = np.array(list(table.rows))[keep]
         raise InputError(
             f"{path}, lines {line_numbers[first]} and {line_numbers[second]}: both give the point x = "
             f"{x[first]:g}, y = {y[first]:g} mm. Keep one."
@@ -192,6 +216,7 @@ def read_field_table(
         keep = at["frequency"] == stated
     if "z" in at:
         keep[keep] = _one_plane(at["z"][keep], z_mm, _step(at["x"]), path)
-    x_mm, y_mm, order = _grid(at["x"][keep], at["y"][keep], path, table.line_numbers[keep])
-    fields = [_combine(each, [values[column][keep][order] for column in each]) for each in parts]
+    x_mm, y_mm, order = _grid(at["x"], at["y"], table, keep)
+    order = np.flatnonzero(keep)[order]
+    fields = [_combine(each, [values[column][order] for column in each]) for each in parts]
     return Field(x_mm, y_mm, max(fields, key=lambda field: float(np.linalg.norm(field))), stated)

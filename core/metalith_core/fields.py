@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from metalith_core.errors import InputError
-from metalith_core.files import PathLike, check_format_version, read_arrays, whole_file
+from metalith_core.files import PathLike, check_format_version, read_arrays, read_matlab, whole_file
 
 FREQUENCY_TOLERANCE = 0.005  # relative
 MOST_BYTES = 2**32
+ARRAY_NAMES = ("field", "x_mm", "y_mm")
+CAMERA_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".bmp")  # the formats that keep a sensor's counts
 
 
 @dataclass(frozen=True)
@@ -66,22 +68,32 @@ def checked_stack(values: np.ndarray, path: PathLike, name: str = "the field") -
     return values
 
 
-def _read_npy(path: Path, pitch_mm: float | None) -> Field:
+def _read_npy(path: Path) -> np.ndarray:
     try:
-        values = np.asarray(np.lib.format.open_memmap(path, "r"))
+        return np.asarray(np.lib.format.open_memmap(path, "r"))
     except (ValueError, EOFError) as error:
         raise InputError(f"{path}: not a whole .npy file of plain numbers ({error}).") from error
+
+
+def _read_camera(path: Path, need_phase: bool) -> np.ndarray:
+    from metalith_core.pictures import read_picture
+
+    if need_phase:
+        raise InputError(f"{path}: a picture holds no phase. Give a complex field.")
+    return np.sqrt(read_picture(path))
+
+
+def _about_the_origin(values: np.ndarray, path: Path, pitch_mm: float | None) -> Field:
     checked_stack(values, path)
     if pitch_mm is None:
-        raise InputError(f"{path}: a .npy file holds no coordinates. Give its spacing with --pitch-mm.")
+        raise InputError(f"{path}: holds no coordinates. Give its spacing with --pitch-mm.")
     if not 0 < pitch_mm < np.inf:
         raise InputError(f"--pitch-mm is {pitch_mm}; it must be a number above zero.")
     y, x = ((np.arange(count) - (count - 1) / 2) * pitch_mm for count in values.shape[-2:])
     return Field(x, y, values, None)
 
 
-def _read_npz(path: Path, frequency_ghz: float | None) -> Field:
-    arrays = read_arrays(path, "field", "x_mm", "y_mm")
+def _from_arrays(arrays: dict[str, np.ndarray], path: Path, frequency_ghz: float | None) -> Field:
     check_format_version({"format_version": arrays.get("format_version", np.array(1)).tolist()}, 1, path)
     values, axes = checked_stack(arrays["field"], path), []
     for name, dimension in (("x_mm", -1), ("y_mm", -2)):
@@ -113,11 +125,11 @@ def read_field(
     z_mm: float | None = None,
     need_phase: bool = False,
 ) -> Field:
-    """Our `.npz`, a `.npy` spaced by `pitch_mm` about the origin, or a table from CST or a scanner.
+    """Our `.npz` or `.mat`, a `.npy` or a camera's picture spaced by `pitch_mm` about the origin, or a table.
 
-    A file that states frequencies must hold `frequency_ghz`. The last three arguments are for tables.
+    A file that states frequencies must hold `frequency_ghz`. `component` and `z_mm` are for tables.
     """
-    from metalith_core.field_tables import read_field_table
+    from metalith_core.field_tables import read_field_table  # which imports this module
 
     path = Path(path)
     if frequency_ghz is not None and not 0 < frequency_ghz < np.inf:
@@ -126,8 +138,15 @@ def read_field(
         raise InputError(f"{path}: no such file.")
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path}: is over {MOST_BYTES >> 30} GiB. Split it.")
-    if path.suffix.lower() == ".npy":
-        return _read_npy(path, pitch_mm)
-    if path.suffix.lower() == ".npz":
-        return _read_npz(path, frequency_ghz)
+    suffix = path.suffix.lower()
+    if suffix == ".npy":
+        return _about_the_origin(_read_npy(path), path, pitch_mm)
+    if suffix in CAMERA_SUFFIXES:
+        return _about_the_origin(_read_camera(path, need_phase), path, pitch_mm)
+    if suffix == ".npz":
+        return _from_arrays(read_arrays(path, *ARRAY_NAMES, most_bytes=MOST_BYTES), path, frequency_ghz)
+    if suffix == ".mat":
+        return _from_arrays(read_matlab(path, *ARRAY_NAMES), path, frequency_ghz)
+    if suffix in (".xls", ".xlsx", ".h5", ".hdf5", ".jpg", ".jpeg"):
+        raise InputError(f"{path}: a field is not read from {suffix}. Save it as .csv, .npz, .mat or .tif.")
     return read_field_table(path, frequency_ghz, component, z_mm, need_phase)

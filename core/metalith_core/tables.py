@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import compress, repeat
 from pathlib import Path
 
 import numpy as np
@@ -154,17 +154,21 @@ def _table(path: str, names: list[str], every: list[str], header_line: int, deli
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"{path}, line {header_line}: the column {twice[0]!r} appears twice. Keep one.")
     rows, lines, mark = every[header_line:], np.arange(header_line, len(every)) + 1, delimiter
-    # Comments go, and so does the header where tables were joined end to end.
-    kept = np.array([not _COMMENT.match(row) and row != every[header_line - 1] for row in rows], bool)
-    rows, lines = list(compress(rows, kept)), lines[kept]
+    # Searching the whole text first spares a clean table most passes over its rows.
+    text, header = "\n".join(rows), every[header_line - 1]
+    if "#" in text or "%" in text or header in rows:
+        # Comments go, and so does the header where tables were joined end to end.
+        kept = np.array([not _COMMENT.match(row) and row != header for row in rows], bool)
+        rows, lines = list(compress(rows, kept)), lines[kept]
+        text = "\n".join(rows)
     if delimiter == " ":
         rows = [" ".join(row.split()) for row in rows]
-    if delimiter == " " or any('"' in row or " " in row or "\xa0" in row for row in rows):
+    if delimiter == " " or any(sign in text for sign in '" \xa0'):
         rows = [re.sub(r'(?<=") +(?=[,;|\t]|$)', "", row) if '" ' in row else row for row in rows]
         (rows, lines), mark = _unquoted(path, rows, lines, delimiter), "\t"
-    kept = np.array([bool(row.strip(mark + "\t\x1a")) for row in rows], bool)
+    kept = np.fromiter(map(bool, map(str.lstrip, rows, repeat(mark + "\t\x1a"))), bool)
     rows, lines = list(compress(rows, kept)), lines[kept]
-    for index in np.flatnonzero([row.count(mark) != len(names) - 1 for row in rows]):
+    for index in np.flatnonzero(np.fromiter(map(str.count, rows, repeat(mark)), int) != len(names) - 1):
         row = rows[index].rstrip(mark)
         count = row.count(mark) + 1
         if count > len(names) or delimiter == " ":

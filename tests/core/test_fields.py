@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.io import savemat
 
+from metalith_core import fields
 from metalith_core.errors import InputError
 from metalith_core.fields import Field, read_field
 
@@ -38,6 +40,14 @@ FORMS = {
     "decibels and degrees": (
         "y_mm\tx_mm\tS21 (dB)\tS21 phase [deg]\tnote",
         lambda x, y, e: f"{y}\t{x}\t{20 * np.log10(abs(e))}\t{np.angle(e, deg=True)}\tok",
+    ),
+    "power and phase": (
+        "x (microns),y (microns),Power [W],phase (°)",
+        lambda x, y, e: f"{x * 1e3},{y * 1e3},{abs(e) ** 2},{np.angle(e, deg=True)}",
+    ),
+    "a power monitor beside the field": (
+        "x,y,S21 re,S21 im,source power",
+        lambda x, y, e: f"{x},{y},{e.real},{e.imag},off",
     ),
     "numpy's savetxt": ("# x y amplitude phase_rad", lambda x, y, e: f"{x} {y} {abs(e)} {np.angle(e)}"),
     "a column of frequencies": (
@@ -146,3 +156,26 @@ def test_npy_needs_a_pitch_and_is_never_unpickled(tmp_path):
     np.save(path, np.array([{}]))
     with pytest.raises(InputError, match="plain numbers"):
         read_field(path, pitch_mm=2)
+
+
+def test_a_detectors_intensity_becomes_an_amplitude(tmp_path):
+    path = table(tmp_path, "x,y,intensity", lambda x, y, e: f"{x},{y},{abs(e) ** 2 - 0.1}")
+    np.testing.assert_allclose(read_field(path).field ** 2, (abs(OURS) ** 2 - 0.1).clip(0))
+    with pytest.raises(InputError, match="not a complex field"):
+        read_field(path, need_phase=True)
+
+
+def test_a_mat_file_reads_as_an_npz_does(tmp_path):
+    savemat(path := tmp_path / "f.mat", {"x_mm": X, "y_mm": Y[:, None], "field": OURS, "frequency_ghz": 15})
+    field = read_field(path)
+    assert (field.field == OURS).all() and (field.y_mm == Y).all() and field.frequency_ghz == 15
+    path.write_bytes(path.read_bytes()[:300])
+    with pytest.raises(InputError, match=r"not a whole \.mat"):
+        read_field(path)
+
+
+def test_the_size_limit_holds_for_what_a_file_unpacks_to(tmp_path, monkeypatch):
+    monkeypatch.setattr(fields, "MOST_BYTES", 10_000)
+    np.savez_compressed(tmp_path / "f.npz", x_mm=X, y_mm=Y, field=np.zeros((1000, 3, 4)))
+    with pytest.raises(InputError, match="unpacks to over"):
+        read_field(tmp_path / "f.npz")
