@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from metalith.memory import refuse_beyond_memory
 from metalith_core.errors import InputError
 from metalith_core.fields import Field, choose_frequency
 from metalith_core.files import PathLike
@@ -41,12 +42,14 @@ def propagate_field(
             f"{source}: has shape {field.field.shape}. "
             f"The limit is {MOST_SIDE:,} points a side and {MOST_POINTS:,} in all."
         )
+    # The kernel's arrays take some 250 bytes a point of one field.
+    needed = (2 * count * np.result_type(field.field, 1j).itemsize + 250) * len(x) * len(y)
+    refuse_beyond_memory(f"{source}: moving it", needed, "Split it, or sample it more coarsely.")
     values = resample(field, x, y)
     pitch = (np.ptp(x) / (len(x) - 1), np.ptp(y) / (len(y) - 1))
-    pieces = np.array_split(
-        values.reshape(count, len(y), len(x)), min(count, math.ceil(values.size / PIECE_POINTS))
-    )
-    moved = [
-        diffraction.propagate(piece, pitch, frequency_ghz / 1000, distance_mm).copy() for piece in pieces
-    ]
-    return Field(x, y, np.concatenate(moved).reshape(values.shape), frequency_ghz)
+    stack, step = values.reshape(count, len(y), len(x)), math.ceil(PIECE_POINTS / (len(x) * len(y)))
+    moved = np.empty(stack.shape, np.result_type(stack, np.complex64))
+    for start in range(0, count, step):
+        rows = slice(start, start + step)
+        moved[rows] = diffraction.propagate(stack[rows], pitch, frequency_ghz / 1000, distance_mm)
+    return Field(x, y, moved.reshape(values.shape), frequency_ghz)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from metalith.memory import refuse_beyond_memory
 from metalith_client import Models
 from metalith_core.card import Card
 from metalith_core.errors import InputError
@@ -18,6 +19,7 @@ MOST_FIELDS = 250_000
 MOST_CSV_FIELDS = 1000  # 784,000 rows, which a spreadsheet still opens
 MOST_PICTURED = 100
 PIECE = 512
+BYTES_A_CELL = 24  # the arrays of a Retrieval
 UNCALIBRATED_LIMIT = 0.05  # for a card that its training left no limit in
 
 
@@ -73,14 +75,11 @@ def read_for_model(
 ) -> Field:
     """Reads at the model's frequency. A `.npy` of the model's own shape is on the model's grid."""
     chain = Chain.of(card)
-    spacing = chain.pitch_mm if pitch_mm is None else pitch_mm
+    on_grid = pitch_mm is None and Path(path).suffix.lower() == ".npy"
+    spacing = chain.pitch_mm if on_grid else pitch_mm
     wanted = chain.frequency_ghz if frequency_ghz is None else frequency_ghz
     field = read_field(path, wanted, pitch_mm=spacing, component=component, z_mm=z_mm)
-    if (
-        Path(path).suffix.lower() == ".npy"
-        and pitch_mm is None
-        and field.field.shape[-2:] != (chain.size,) * 2
-    ):
+    if on_grid and field.field.shape[-2:] != (chain.size,) * 2:
         raise InputError(
             f"{path}: has shape {field.field.shape}, but the model takes ({chain.size}, {chain.size}) or "
             f"(N, {chain.size}, {chain.size}). To have it resampled, give its spacing with --pitch-mm."
@@ -99,6 +98,8 @@ def retrieve(
         raise InputError(
             f"{source}: holds {len(field.field):,} fields; the limit is {MOST_FIELDS:,}. Split it."
         )
+    needed = BYTES_A_CELL * chain.size**2 * field.field[..., 0, 0].size
+    refuse_beyond_memory(f"{source}: the result", needed, "Split the file.")
     given = amplitudes_on_grid(field, chain, source, center_mm)
     if not given.any():
         raise InputError(

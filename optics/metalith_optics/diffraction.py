@@ -4,6 +4,7 @@ Lengths are in mm and arrays are `[y, x]`. A negative distance goes back towards
 conjugate kernel: evanescent waves then decay too, rather than blow up.
 """
 
+from math import ceil
 from typing import Literal
 
 import numpy as np
@@ -19,6 +20,11 @@ Source = Literal["point", "square"]
 def centers(count: int, step: float) -> np.ndarray:
     """The centres of `count` cells or pixels, about 0."""
     return (np.arange(count) - (count - 1) / 2) * step
+
+
+def fast_length(least: int) -> int:
+    """The first length from `least` on that has only small prime factors."""
+    return min(odd << (ceil(least / odd) - 1).bit_length() for odd in (1, 3, 5, 9, 15, 25, 27, 45, 75))
 
 
 def kernel(
@@ -79,13 +85,28 @@ def propagate(
     if distance_mm == 0:
         return np.array(field, complex)
     ny, nx = field.shape[-2:]
+    half = fast_length(ny), fast_length(nx)
     if source == "sampled" and abs(distance_mm) < _aliased_within_mm((nx, ny), pitch_mm, frequency_thz):
-        response = _band_limited_kernel((ny, nx), pitch_mm, frequency_thz, distance_mm)
+        response = _band_limited_kernel(half, pitch_mm, frequency_thz, distance_mm)
     else:
-        dx, dy = (np.fft.fftfreq(2 * n) * 2 * n * pitch for n, pitch in zip((nx, ny), pitch_mm, strict=True))
+        dy, dx = (np.arange(n + 1) * pitch for n, pitch in zip(half, pitch_mm[::-1], strict=True))
         kind: Source = "square" if source == "square" else "point"
         response = kernel(dx, dy[:, None], pitch_mm, frequency_thz, distance_mm, kind)
-    return np.fft.ifft2(np.fft.fft2(field, response.shape) * np.fft.fft2(response))[..., :ny, :nx]
+    spectrum = np.fft.fft2(field, (2 * half[0], 2 * half[1]))
+    spectrum *= _mirrored(_mirrored(_even_spectrum(response, half), 1), 0)
+    return np.fft.ifft(np.fft.ifft(spectrum, axis=-2, out=spectrum)[..., :ny, :])[..., :nx]
+
+
+def _mirrored(values: np.ndarray, axis: int) -> np.ndarray:
+    """One period of an even function, from its samples 0 to n."""
+    return np.concatenate([values, values[:, -2:0:-1] if axis else values[-2:0:-1]], axis)
+
+
+def _even_spectrum(quadrant: np.ndarray, last: tuple[int, int]) -> np.ndarray:
+    """The FFT of a function that is even in x and in y, from its first quadrant, up to the indices `last`."""
+    for count in last[::-1]:
+        quadrant = np.fft.fft(_mirrored(quadrant, 1))[:, : count + 1].T.copy()
+    return quadrant
 
 
 def _aliased_within_mm(counts: tuple[int, int], pitch_mm: Pair, frequency_thz: float) -> float:
@@ -100,9 +121,12 @@ def _aliased_within_mm(counts: tuple[int, int], pitch_mm: Pair, frequency_thz: f
 def _band_limited_kernel(
     shape: tuple[int, int], pitch_mm: Pair, frequency_thz: float, distance_mm: float
 ) -> np.ndarray:
-    """The kernel without the waves that the grid cannot hold, (2 ny, 2 nx), from its angular spectrum."""
-    fy, fx = (np.fft.fftfreq(max(4 * n, 512), pitch) for n, pitch in zip(shape, pitch_mm[::-1], strict=True))
-    fz = np.sqrt((frequency_thz / C_MM_THZ) ** 2 - fx**2 - fy[:, None] ** 2 + 0j)
-    wide = np.fft.ifft2(np.exp(2j * np.pi * fz * abs(distance_mm)))
-    response = wide[np.ix_(*(np.r_[0:n, -n:0] for n in shape))]
+    """The kernel without the waves that the grid cannot hold, at offsets of 0 to `shape` samples."""
+    half = [max(2 * n, 256) for n in shape]
+    fy, fx = (np.linspace(0, 0.5 / pitch, n + 1) for n, pitch in zip(half, pitch_mm[::-1], strict=True))
+    fz_squared = (frequency_thz / C_MM_THZ) ** 2 - fx**2 - fy[:, None] ** 2
+    turns, travels = np.sqrt(np.abs(fz_squared)) * abs(distance_mm), fz_squared > 0
+    phase = (2 * np.pi * (turns - np.rint(turns)) * travels).astype(np.float32)
+    size = np.exp((-2 * np.pi * turns.clip(max=8) * ~travels).astype(np.float32)) / (4 * half[0] * half[1])
+    response = _even_spectrum(size * np.cos(phase) + 1j * (size * np.sin(phase)), shape)
     return response if distance_mm > 0 else response.conj()

@@ -9,7 +9,7 @@ from math import ceil
 import numpy as np
 
 from metalith_optics.diffraction import C_MM_THZ, Pair, centers
-from metalith_optics.projection import Array, interpolation_weights, namespace
+from metalith_optics.projection import Array, namespace
 
 Figures = dict[str, Array]
 PLANE = (-2, -1)
@@ -28,13 +28,6 @@ class Measure:
 
     def figures(self, field: Array, incident_mm2: float) -> Figures:
         raise NotImplementedError
-
-    def sample(self, field: np.ndarray, x_mm: np.ndarray, y_mm: np.ndarray) -> np.ndarray:
-        """A field `[y, x]` on an even grid, such as a scan, at this measure's points; dark beyond it."""
-        rows, columns = interpolation_weights(y_mm, self.y_mm), interpolation_weights(x_mm, self.x_mm)
-        if self.x_mm.shape != self.y_mm.shape:
-            return rows @ field @ columns.T
-        return (rows @ field * columns).sum(axis=1).reshape(self.x_mm.shape)
 
 
 class PictureMeasure(Measure):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from metalith_core.errors import InputError
-from metalith_optics.diffraction import C_MM_THZ, centers, kernel, matrix
+from metalith_optics.diffraction import C_MM_THZ, centers, fast_length, kernel, matrix
 
 Array = Any  # a NumPy array or a PyTorch tensor
 
@@ -36,11 +36,6 @@ def interpolation_weights(grid_mm: np.ndarray, points_mm: np.ndarray) -> np.ndar
     weights = np.zeros(offset.shape, np.complex64)
     weights[near] = np.sinc(offset[near]) * window
     return weights
-
-
-def _fast_length(least: int) -> int:
-    """The first length from `least` on that has only small prime factors."""
-    return min(odd << (ceil(least / odd) - 1).bit_length() for odd in (1, 3, 5, 9, 15, 25, 27, 45, 75))
 
 
 @dataclass(frozen=True)
@@ -72,7 +67,7 @@ class _Axis:
             first -= (HALF_WIDTH - 1) * pitch_mm / refinement
             grid = first + np.arange(min(count, MAX_SAMPLES // 64)) * pitch_mm / refinement
         lead = refinement * (cells - 1)
-        length = min(refinement * _fast_length(ceil((lead + count) / refinement)), MAX_SAMPLES // 64)
+        length = min(refinement * fast_length(ceil((lead + count) / refinement)), MAX_SAMPLES // 64)
         offsets = first + edge + (np.arange(length) - lead) * pitch_mm / refinement
         return cls(refinement, offsets, slice(lead, lead + count, stride), grid)
 
@@ -152,7 +147,7 @@ def axial_cut(
     """x (X,) across the surface's width, and the field (z, X) in the upright plane at `y_mm`."""
     ny, nx = cells.shape
     lead = refinement * (nx - 1)
-    length = _fast_length(2 * nx) * refinement
+    length = fast_length(2 * nx) * refinement
     dx, dy = (np.arange(length) - lead) * pitch_mm / refinement, y_mm - centers(ny, pitch_mm)[:, None]
     spectrum = np.tile(np.fft.fft(cells, length // refinement), refinement)
     lines = [

@@ -38,16 +38,3 @@ def test_a_deflected_beam_carries_the_power_that_crosses_a_plane():
     found = BeamMeasure(light, 0.2, 1.0, (sine, 0)).figures(cells, incident)["efficiency"]
     seen = np.abs(propagate(cells, (0.2, 0.2), 1.0, 12.0, "square")) ** 2
     assert found == pytest.approx(seen.sum() * 0.04 * np.sqrt(1 - sine**2) / incident, rel=0.01)
-
-
-@pytest.mark.parametrize(
-    "measure", [FocusMeasure((0.5, 0.2), 1.0, 1, 0.1), PictureMeasure(np.eye(9, 7), (3, 2), (0.3, 0))]
-)
-def test_a_sampled_field_is_scored_like_the_field_itself(measure):
-    def beam(x, y):
-        return (x - 0.5 + 1j * y) * np.exp(-(x**2) - y**2 + 3j * x)
-
-    x, y = centers(50, 0.2), centers(41, 0.25)
-    sampled = measure.sample(beam(x, y[:, None]), x, y)
-    exact = measure.figures(beam(measure.x_mm, measure.y_mm), 1.0)
-    assert measure.figures(sampled, 1.0) == pytest.approx(exact, rel=2e-3)
