@@ -6,9 +6,9 @@ import numpy as np
 from scipy.interpolate import RectBivariateSpline
 from scipy.ndimage import maximum_filter
 from scipy.optimize import minimize
-from scipy.signal import fftconvolve
 
 from metalith_core.fields import Field
+from metalith_optics.diffraction import fast_length
 from metalith_optics.merit import intensity
 
 Predict = Callable[[np.ndarray, np.ndarray], np.ndarray]  # the field [y, x] on two axes, in mm
@@ -47,6 +47,14 @@ def values_at(scan: Field, x_mm: np.ndarray, y_mm: np.ndarray) -> np.ndarray:
     return np.sqrt(spline(scan.field**2).clip(0))  # an amplitude has kinks at its zeros; its square has none
 
 
+def _slide(values: np.ndarray, pattern: np.ndarray) -> np.ndarray:
+    """As scipy.signal's "valid" correlation, whose import alone takes longer than a whole comparison."""
+    shape = [fast_length(count) for count in values.shape]
+    product = np.fft.rfft2(values, shape) * np.fft.rfft2(pattern, shape).conj()
+    rows, columns = np.subtract(values.shape, pattern.shape) + 1
+    return np.fft.irfft2(product, shape)[:rows, :columns]
+
+
 def coarse_offset(scan: Field, predict: Predict, view: Field, detail_mm: float) -> np.ndarray:
     """Tries every place at which the scan's centre is within half a scan of the design's `view`."""
     own, wanted = (scan.x_mm, scan.y_mm), (view.x_mm, view.y_mm)
@@ -58,8 +66,8 @@ def coarse_offset(scan: Field, predict: Predict, view: Field, detail_mm: float) 
         for axis, around in zip(own, wanted, strict=True)
     ]
     predicted = intensity(predict(*wide)).astype(float)
-    shared = fftconvolve(predicted, (seen - seen.mean())[::-1, ::-1], "valid")
-    total, squares = (fftconvolve(predicted**power, np.ones(seen.shape), "valid") for power in (1, 2))
+    shared = _slide(predicted, seen - seen.mean())
+    total, squares = (_slide(predicted**power, np.ones(seen.shape)) for power in (1, 2))
     spread = squares - total**2 / seen.size
     match = shared / np.sqrt(spread.clip(DIM**2 * spread.max() + 1e-300))
     rows, columns = np.nonzero(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from metalith.alignment import coarse_offset, correlation, fit_offset, similarity, values_at
 from metalith.folder import Design
-from metalith.goals import Goal, describe, distance_mm
+from metalith.goals import MAX_DETAILS, Goal, describe, distance_mm
 from metalith.lattice import Lattice
 from metalith.problem import plain
 from metalith.spec import Deflector
@@ -108,6 +109,7 @@ def _candidates(
     if distance is not None and not (pitch_mm := design.problem.lattice.pitch_mm) <= distance < np.inf:
         raise InputError(f"--distance-mm is {distance:g}. Give at least one cell, {pitch_mm:g} mm.")
     numbers = [target] if target else list(range(1, len(goals) + 1))
+    read = cache(partial(_read, path, reading))  # many targets may share one light
     for number in numbers:
         goal = goals[number - 1]
         frequency_ghz = 1000 * goal.target.frequency_thz
@@ -121,7 +123,7 @@ def _candidates(
                 )
             if isinstance(goal.target, Deflector) and distance is None:
                 raise InputError(f"Target {number} is a beam, with no plane of its own. Give --distance-mm.")
-            scan = _read(path, reading, frequency_ghz, goal.target.polarization)
+            scan = read(frequency_ghz, goal.target.polarization)
         except InputError as error:
             faults.append(error)
             continue
@@ -132,7 +134,17 @@ def _candidates(
             raise InputError(
                 f"{folder}: its spec no longer fits its fields. Restore the spec, or design again."
             )
-        yield _Plane(number, goal, lattice, leaving, distance or distance_mm(goal.target, lattice)), scan
+        plane = _Plane(number, goal, lattice, leaving, distance or distance_mm(goal.target, lattice))
+        width = max(np.ptp(scan.x_mm), np.ptp(scan.y_mm))
+        if 1 <= width / plane.detail_mm <= MAX_DETAILS:
+            yield plane, scan
+        else:
+            faults.append(
+                InputError(
+                    f"{path}: is {width:.4g} mm wide, and the design's finest detail is {plane.detail_mm:.2g} "
+                    "mm. Check the unit of x and y, which is mm unless the file gives another."
+                )
+            )
     if len(faults) == len(numbers):
         raise faults[0]
 
@@ -231,7 +243,7 @@ def compare_scan(
             targets.append(
                 {"target": other.number, "name": name, "covered": covered} | _figures(other, scan, predicted)
             )
-            if covered < 0.999:
+            if covered < 0.995:
                 notes.append(
                     f"The scan covers {covered:.0%} of target {other.number}; the rest counts as dark."
                 )
@@ -243,6 +255,8 @@ def compare_scan(
             "The scan was scaled to the prediction's power, so its efficiencies show where the light went, "
             "and not how much was lost. Give --incident for true ones."
         )
+    if note := design.metrics.get("note"):
+        notes.append(f"On the design's figures: {note}")
     metrics = {
         "format_version": 1,
         "scan": Path(path).name,
@@ -253,6 +267,6 @@ def compare_scan(
         "intensity_correlation": match,
         "field_correlation": similarity(scan.field, predicted) if phased else None,
         "targets": targets,
-        "notes": [*notes, f"On the design's figures: {design.metrics['note']}"],
+        "notes": notes,
     }
     return Comparison(scan, predicted, metrics)

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from metalith.comparison import Reading, compare_scan
 from metalith_core.errors import InputError
@@ -45,7 +46,7 @@ def test_a_moved_and_scaled_scan_gives_the_designs_figures(f_folder, tmp_path, s
 def test_loss_shows_only_with_the_incident_amplitude(f_folder, tmp_path, scan_of):
     metrics = compared(f_folder, tmp_path, scan_of(2, 5), target=2, incident=100)
     (target,) = metrics["targets"]
-    assert metrics["calibrated"] and not metrics["notes"]
+    assert metrics["calibrated"] and not [note for note in metrics["notes"] if "scan" in note]
     assert target["scan"]["efficiency"] == pytest.approx(target["design"]["efficiency"] / 4, rel=0.01)
 
 
@@ -85,6 +86,8 @@ def test_a_scan_of_part_of_the_target_says_so(f_folder, tmp_path, scan_of):
     [
         ({"frequency_ghz": 700.0}, {}, "700 GHz, but 1000"),
         ({"field": np.zeros((67, 75))}, {}, "zero everywhere"),
+        ({"x_mm": np.arange(75) * 80.0}, {}, "5920 mm wide.*Check the unit"),
+        ({"x_mm": np.arange(75) * 8e-5, "y_mm": np.arange(67) * 9e-5}, {}, "Check the unit"),
         ({}, {"target": 3}, "targets 1 to 2"),
         ({}, {"incident": 0}, "--incident"),
     ],
@@ -104,3 +107,12 @@ def test_the_command_takes_a_scanners_table(f_folder, tmp_path, scan_of, metalit
     written = {path.name for path in (tmp_path / "out").iterdir()}
     assert written == {"report.html", "difference.png", "aligned.npz", "metrics.json"}
     assert metalith("compare", f_folder, tmp_path / "scan.csv", "-o", tmp_path / "out").returncode == 2
+
+
+def test_a_cameras_picture_is_an_intensity(f_folder, tmp_path):
+    leaving, axis = read_field(f_folder / "field_1_surface.npz").field, (np.arange(61) - 30) * 0.1
+    seen = abs(Projector(leaving.shape, 0.2, axis[None, :] - 0.4, axis[:, None], 1.0, 4)(leaving)) ** 2
+    Image.fromarray((4095 * seen[::-1] / seen.max()).astype(np.uint16)).save(tmp_path / "frame.tif")
+    metrics = compare_scan(f_folder, tmp_path / "frame.tif", Reading(pitch_mm=0.1)).metrics
+    assert metrics["intensity_correlation"] > 0.999 and metrics["targets"][0]["target"] == 1
+    np.testing.assert_allclose(metrics["offset_mm"], [0.4, 0], atol=0.005)
