@@ -135,7 +135,7 @@ def _remove_abandoned(folder: Path, name: str) -> None:
 
 
 @contextmanager
-def _scratch(path: Path, home: Path) -> Iterator[Path]:
+def scratch_for(path: Path, home: Path) -> Iterator[Path]:
     """A hidden name in `home` for what will be `path`. A failure to write it is reported under `path`."""
     home.mkdir(parents=True, exist_ok=True)
     scratch = home / f"{SCRATCH}{uuid.uuid4().hex[:8]}-{path.name}"
@@ -159,7 +159,7 @@ def _scratch(path: Path, home: Path) -> Iterator[Path]:
 @contextmanager
 def whole_file(path: PathLike) -> Iterator[Path]:
     """Yields a scratch path with the same suffix, which replaces `path` if the block succeeds."""
-    with _scratch(Path(path), Path(path).parent) as scratch:
+    with scratch_for(Path(path), Path(path).parent) as scratch:
         yield scratch
         scratch.replace(path)
 
@@ -175,7 +175,7 @@ def whole_folder(path: PathLike, overwrite: bool = False) -> Iterator[Path]:
         raise InputError(f"{path} is a file. Give a folder's name.")
     refuse_existing(path, overwrite)
     # A folder that exists may be a mounted volume, or lie in one that the user cannot write to.
-    with _scratch(path, path if path.exists() else path.parent) as scratch:
+    with scratch_for(path, path if path.exists() else path.parent) as scratch:
         scratch.mkdir()
         yield scratch
         if path.exists():

@@ -141,8 +141,8 @@ def _candidates(
         else:
             faults.append(
                 InputError(
-                    f"{path}: is {width:.4g} mm wide, and the design's finest detail is {plane.detail_mm:.2g} "
-                    "mm. Check the unit of x and y, which is mm unless the file gives another."
+                    f"{path}: is {width:.4g} mm wide, and the design's finest detail is "
+                    f"{plane.detail_mm:.2g} mm. Check the unit of x and y: it is mm unless the file says."
                 )
             )
     if len(faults) == len(numbers):

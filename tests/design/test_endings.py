@@ -1,6 +1,7 @@
 """How any command ends when the user, the disk or the memory stops it."""
 
 import os
+import signal
 import subprocess
 import sys
 
@@ -11,6 +12,13 @@ import torch
 from metalith.cli import main
 
 
+@pytest.fixture(autouse=True)
+def own_handler():
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    signal.signal(signal.SIGTERM, handler)
+
+
 def interrupt():
     raise KeyboardInterrupt
 
@@ -19,6 +27,7 @@ def interrupt():
     ("work", "code", "line"),
     [
         (interrupt, 130, "error: interrupted."),
+        (lambda: signal.raise_signal(signal.SIGTERM), 130, "error: interrupted."),
         (lambda: np.empty(2**58), 2, "error: out of memory."),
         (lambda: torch.empty(2**58), 2, "error: out of memory."),
     ],

@@ -1,6 +1,7 @@
 """The `metalith` command. Each command parses, calls one library function and prints."""
 
 import io
+import signal
 import sys
 from typing import NoReturn
 
@@ -33,6 +34,7 @@ def _stop(message: str, exit_code: int = 2) -> NoReturn:
 
 def main() -> None:
     limit_spinning()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `kill` cleans up as Ctrl-C does
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Redirected on Windows, it would otherwise have a code page without σ.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
