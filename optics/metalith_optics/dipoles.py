@@ -9,6 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from metalith_optics.parities import PARITIES, parity_blocks, quarters
+
 LARGEST_AMPLITUDE = 0.9
 LARGEST_REFLECTION = 0.9  # under 1, which is what makes `couple` converge
 WINDOW_CELLS = 60  # of the sum over an infinite lattice
@@ -56,23 +58,32 @@ def admittance(size: int, ka: float) -> np.ndarray:
 
 @lru_cache(maxsize=2)
 def _scattering(size: int, ka: float) -> np.ndarray:
-    """S = (Y − 1)(Y + 1)⁻¹: what the array sends back into its cells. Symmetric, and of norm at most 1."""
-    one = np.eye(size**2)
-    return (one - 2 * np.linalg.inv(admittance(size, ka) + one)).astype(np.complex64)
+    """S = (Y − 1)(Y + 1)⁻¹ by parity: what the array sends back into its cells. Its norm is at most 1."""
+    one = np.eye(size**2 // 4)
+    return (one - 2 * np.linalg.inv(parity_blocks(admittance(size, ka), size) + one)).astype(np.complex64)
 
 
 def couple(t: np.ndarray, reflection: np.ndarray, ka: float, tolerance: float = 1e-5) -> np.ndarray:
-    """The fields e on the cells of surfaces (N, size, size).
+    """The fields e on the cells of surfaces (N, size, size), for an even size.
 
     Sums the echoes between the cells and the array. Each echo of the whole batch is one matrix
-    product, which costs far less than one factorisation a surface.
+    product a parity, which costs far less than one factorisation a surface.
     """
-    scattering = _scattering(t.shape[-1], ka)
-    echo = t.reshape(len(t), -1).astype(np.complex64)
-    reflection = reflection.reshape(echo.shape).astype(np.complex64)
-    e = np.zeros_like(echo)
+    scattering, index = _scattering(t.shape[-1], ka), quarters(t.shape[-1])
+    parities = PARITIES.astype(np.float32)
+
+    def mix(values: np.ndarray) -> np.ndarray:
+        return (parities @ values.view(np.float32).reshape(4, -1)).view(np.complex64).reshape(values.shape)
+
+    # (quarter, cell, surface)
+    echo, reflection = (
+        each.reshape(len(t), -1).T[index].astype(np.complex64, "C") for each in (t, reflection)
+    )
+    total = echo.copy()
     while np.abs(echo).max() > tolerance:
-        back = echo @ scattering
-        e += echo - back
-        echo = reflection * back
-    return e.reshape(t.shape)
+        echo = mix(scattering @ mix(echo))
+        echo *= reflection
+        total += echo
+    e = np.empty((t[0].size, len(t)), np.complex64)
+    e[index] = total - mix(scattering @ mix(total))
+    return np.ascontiguousarray(e.T).reshape(t.shape)

@@ -10,34 +10,22 @@ import torch
 from torch import Tensor, nn
 
 from metalith_optics.hologram_chain import Chain
+from metalith_optics.parities import PARITIES, parity_blocks, quarters
 
-PARITIES = np.kron([[1, 1], [1, -1]], [[1, 1], [1, -1]]) / 2  # its own inverse
 SMALLEST_MODE = 5e-3  # of the strongest
 SMALLEST_CELL_MODE = 3e-2  # these carry a correction, which needs fewer digits
 
 
-def _quarters(size: int) -> np.ndarray:
-    """(4, size² / 4): the flat index of each pixel of one quarter, and of its three mirror images."""
-    index, half = np.arange(size**2).reshape(size, size), size // 2
-    return np.stack([index[::y, ::x][:half, :half].ravel() for y in (1, -1) for x in (1, -1)])
-
-
-def _parity_blocks(chain: Chain) -> np.ndarray:
-    """H, as (parity, point, cell)."""
-    quarters = _quarters(chain.size)
-    return np.einsum("pm,imj->pij", 2 * PARITIES, chain.matrix[quarters[0]][:, quarters])
-
-
 def _blocks(chain: Chain) -> np.ndarray:
     """The whole chain, as (parity, real then imaginary field, image)."""
-    h = _parity_blocks(chain)
+    h = parity_blocks(chain.matrix, chain.size)
     whole = h @ h.conj()
     return np.concatenate([whole.real, whole.imag], axis=1)
 
 
 def _half_blocks(chain: Chain) -> np.ndarray:
     """v to H conj(v), on real then imaginary parts. It is symmetric, and done twice it is the chain."""
-    h = _parity_blocks(chain)
+    h = parity_blocks(chain.matrix, chain.size)
     return np.block([[h.real, h.imag], [h.imag, -h.real]])
 
 
@@ -76,7 +64,7 @@ class Consistency(nn.Module):
         strengths = strengths[:, :modes, None] / strengths.max()
         self.points = chain.size**2 // 4
         patches = nn.functional.pixel_unshuffle(torch.arange(chain.size**2).view(1, chain.size, -1), 2)
-        order = patches.flatten().argsort()[_quarters(chain.size).ravel()]
+        order = patches.flatten().argsort()[quarters(chain.size).ravel()]
         self.register_buffer("order", order, persistent=False)
         self.register_buffer("restore", order.argsort(), persistent=False)
         _store(

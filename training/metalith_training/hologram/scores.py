@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import minimize
-from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+from skimage.metrics import structural_similarity
 
 from metalith_optics.dipoles import CellErrors
 from metalith_optics.hologram_chain import Chain
@@ -55,6 +55,18 @@ def fit_ridge(training: Pairs, validation: Pairs) -> Callable[[np.ndarray], np.n
     return lambda given: guesses(given, best)
 
 
+def _psnr_db(a: np.ndarray, b: np.ndarray) -> float:
+    """The mean over images. An exact answer counts as 100 dB."""
+    return float(-10 * np.log10(np.square(a - b).mean(axis=(1, 2), dtype=float).clip(1e-10)).mean())
+
+
+def _ssim(a: np.ndarray, b: np.ndarray) -> float:
+    """The mean over images, in one call: stacked, less the borders where a window would span two."""
+    tall = (each.reshape(-1, each.shape[2]) for each in (a, b))
+    local = structural_similarity(*tall, win_size=7, data_range=1, full=True)[1]
+    return float(local.reshape(a.shape)[:, 3:-3, 3:-3].mean(dtype=float))
+
+
 def likeness(
     chain: Chain, true: np.ndarray, guessed: np.ndarray, errors: CellErrors
 ) -> dict[str, dict[str, float]]:
@@ -74,20 +86,4 @@ def likeness(
             make_pairs(chain, guessed, errors).fields,
         ),
     }
-    with np.errstate(divide="ignore"):  # an exact answer has an infinite PSNR, which counts as 100 dB
-        return {
-            name: {
-                "psnr_db": float(
-                    np.mean(
-                        [
-                            min(peak_signal_noise_ratio(a, b, data_range=1), 100)
-                            for a, b in zip(*both, strict=True)
-                        ]
-                    )
-                ),
-                "ssim": float(
-                    np.mean([structural_similarity(a, b, data_range=1) for a, b in zip(*both, strict=True)])
-                ),
-            }
-            for name, both in quantities.items()
-        }
+    return {name: {"psnr_db": _psnr_db(*both), "ssim": _ssim(*both)} for name, both in quantities.items()}
