@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from metalith_core.tables import as_number
 from metalith_training.sweeps.curves import Curve, complex_signals
 from metalith_training.sweeps.runs import Run, Settings, frequencies_thz, is_frequency, parse_parameters
 
+_FIRST_ROW = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
 _BLOCK = re.compile(r"#[ \t]*parameters[ \t]*=[ \t]*\{([^}\n]*)\}[^\n]*", re.IGNORECASE)
 
 
@@ -29,30 +31,33 @@ def is_cst_text(path: Path) -> bool:
         return bool(re.search(rb"(?i)#\s*parameters\s*=\s*\{", file.read(2**16)))
 
 
-def _blocks(path: Path) -> Iterator[tuple[int, str, list[str]]]:
-    """Each block's first line number, its parameters, and its further lines."""
+def _blocks(path: Path) -> Iterator[tuple[int, str, str]]:
+    """Each block's first line number, its parameters, and the lines after that one."""
     text = read_text(path)
     line, done, start = 1, 0, _BLOCK.search(text)
     while start:
         following = _BLOCK.search(text, start.end())
         line, done = line + text.count("\n", done, start.start()), start.start()
-        yield line, start[1], text[start.end() : following.start() if following else None].split("\n")[1:]
+        yield line, start[1], text[start.end() + 1 : following.start() if following else None]
         start = following
 
 
-def _numbers(lines: list[str], count: int, path: Path, first_line: int) -> np.ndarray:
+def _numbers(block: str, count: int, path: Path, line: int) -> np.ndarray:
     """(column, row). Tabs, spaces or semicolons separate, so a comma is a decimal mark."""
-    rows = [line.replace(",", ".").replace(";", " ").split() if "#" not in line else [] for line in lines]
-    try:
-        return np.array([row for row in rows if row], float).reshape(sum(map(bool, rows)), count).T
-    except ValueError:
-        index = next(
-            i for i, row in enumerate(rows) if row and (len(row) != count or None in map(as_number, row))
-        )
-        raise InputError(
-            f"{path}, line {first_line + index}: found {lines[index].strip()[:60]!r}, where the block's "
-            f"header calls for {count} numbers. Export the file again."
-        ) from None
+    plain = block.replace(",", ".").replace(";", " ")
+    if not _FIRST_ROW.search(plain):
+        raise InputError(f"{path}, line {line}: the block has no values. Is the file cut short?")
+    lines = plain.split("\n")
+    with suppress(ValueError):
+        if len(values := np.loadtxt(lines, ndmin=2).T) == count:
+            return values
+    rows = enumerate(own.partition("#")[0].split() for own in lines)
+    index = next((i for i, row in rows if row and (len(row) != count or None in map(as_number, row))), 0)
+    found = block.split("\n")[index].strip()[:60]
+    raise InputError(
+        f"{path}, line {line + 1 + index}: found {found!r}, where the block's header calls for {count} "
+        "numbers. Export the file again."
+    )
 
 
 def read_cst_text(paths: Iterable[Path], settings: Settings) -> Iterator[Run]:
@@ -60,17 +65,15 @@ def read_cst_text(paths: Iterable[Path], settings: Settings) -> Iterator[Run]:
     runs: dict[tuple[str, int], _Gathered] = {}
     seen: Counter[tuple[str, str, str]] = Counter()
     for path in paths:
-        for line, listed, lines in _blocks(path):
+        for line, listed, block in _blocks(path):
             place = f"{path}, line {line}"
-            names = re.findall(r'"([^"]*)"', next((own for own in lines if own.strip()), ""))
+            names = re.findall(r'"([^"]*)"', block.lstrip().partition("\n")[0])
             if len(names) < 2 or not is_frequency(names[0]):
                 raise InputError(
                     f'{place}: the next line must name the columns, as in #"Frequency / GHz" '
                     '"SZmax(1),Zmin(1) [Magnitude]". Export the curves against frequency.'
                 )
-            values = _numbers(lines, len(names), path, line + 1)
-            if not values.size:
-                raise InputError(f"{place}: the block has no values. Is the file cut short?")
+            values = _numbers(block, len(names), path, line)
             frequency_thz = frequencies_thz(names[0], values[0], settings, place)
             key = "; ".join(sorted(entry.strip() for entry in listed.split(";")))
             for name, column in zip(names[1:], values[1:], strict=True):
