@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from skimage.metrics import structural_similarity
 from typer.testing import CliRunner
 
 from metalith.cli import app
@@ -17,6 +18,7 @@ from metalith_core.pictures import write_picture
 from metalith_optics.dipoles import CellErrors
 from metalith_optics.hologram_chain import Chain
 from metalith_training.checkpoint import load_checkpoint
+from metalith_training.hologram import fitting, stages
 from metalith_training.hologram.data import coupled_split, make_pairs, read_pairs
 from metalith_training.hologram.drawings import drawings
 from metalith_training.hologram.evaluation import evaluate_hologram
@@ -107,6 +109,20 @@ def test_the_baseline_and_the_measures_know_a_right_answer():
     assert likeness(CHAIN, IMAGES[:3], IMAGES[:3] + 0.1, CellErrors())["Image"]["psnr_db"] == pytest.approx(
         20
     )
+
+
+def test_ssim_of_a_stack_is_the_mean_of_its_images():
+    each = [structural_similarity(a, b, data_range=1) for a, b in zip(IMAGES[:5], IMAGES[5:10], strict=True)]
+    together = likeness(CHAIN, IMAGES[:5], IMAGES[5:10], CellErrors())["Image"]["ssim"]
+    assert together == pytest.approx(np.mean(each), abs=1e-5)
+
+
+def test_a_run_that_was_killed_is_evaluated_on_its_own_images(tmp_path, monkeypatch):
+    (tmp_path / "images").write_bytes(idx(BYTES))
+    monkeypatch.setattr(fitting, "score", lambda *_: sys.exit(9))
+    with pytest.raises(SystemExit):
+        stages.pretrain(tmp_path / "run", CHAIN, 1, images=tmp_path / "images")
+    assert "Images (16)" in evaluate_hologram(tmp_path / "run", None)
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,7 @@
 """Data sets and training of the spectrum model, on real solves of low order."""
 
+import multiprocessing
+import os
 import shutil
 import subprocess
 import sys
@@ -15,7 +17,7 @@ import torch
 
 from metalith_core.card import Card
 from metalith_core.cells import Cells
-from metalith_core.errors import InputError
+from metalith_core.errors import CheckError, InputError
 from metalith_core.library import Band
 from metalith_core.library_file import silicon_library
 from metalith_core.models import find_model
@@ -106,12 +108,28 @@ def test_a_killed_simulation_leaves_no_worker_and_goes_on(tmp_path):
     assert len(DataSet(tmp_path).read("train")) == 40
 
 
-def test_a_shard_cut_short_is_named(data, tmp_path):
+def test_a_shard_cut_short_is_named_and_solved_again(data, tmp_path):
     shutil.copytree(data.folder, tmp_path, dirs_exist_ok=True)
     shard = next(tmp_path.glob("train/*.npz"))
     shard.write_bytes(shard.read_bytes()[:-100])
     with pytest.raises(InputError, match=shard.name):
         DataSet(tmp_path).read("train")
+    assert np.abs(make(tmp_path, SMALL, 160).read("train").t - data.read("train").t).max() < 3e-3
+
+
+def test_a_dead_worker_is_reported_and_a_failing_caller_does_not_wait_for_the_others():
+    with pytest.raises(CheckError, match="A worker was killed"):
+        list(on_this_machine(os._exit, [1, 1], workers=2))
+    results = on_this_machine(time.sleep, [0, 10_000, 10_000, 10_000], workers=2)
+    next(results)
+    results.close()
+    assert not multiprocessing.active_children()
+
+
+def test_an_order_too_low_for_the_band_is_refused_before_the_folder_is_claimed(tmp_path):
+    with pytest.raises(InputError, match="raise the order"):
+        make(tmp_path, replace(SMALL, band=Band(1, 3, 5)), 4)
+    assert not any(tmp_path.iterdir())
 
 
 def test_training_learns_resumes_and_reports_its_true_test_error(data, tmp_path):
@@ -122,13 +140,57 @@ def test_training_learns_resumes_and_reports_its_true_test_error(data, tmp_path)
     error = np.mean(np.abs(predict(network, test.cells.encode(SMALL)) - test.t) ** 2) / 2
     assert card.test_error["mse"] == pytest.approx(error, rel=1e-4)
     assert error < 1e-3
-    assert f"{error:.2e}" in evaluate_spectrum(tmp_path / "model", data.folder, tmp_path / "report")
+    text = evaluate_spectrum(tmp_path / "model", None, tmp_path / "report")
+    assert f"{error:.2e}" in text and "one new cell in 37" in text and "not the model's own" not in text
+    with pytest.raises(InputError, match="was trained on the cells"):
+        evaluate_spectrum(tmp_path / "model", None, None, all_cells=True)
     assert (tmp_path / "report" / "report.html").read_text().count("<img") == 4
 
 
-@pytest.mark.parametrize("arguments", [{"preset": "base"}, {"model": "spectrum"}])
-def test_the_published_network_and_fine_tuning_both_learn(data, tmp_path, arguments):
-    outcome = train_spectrum(data.folder, tmp_path, steps=40, **arguments)
+def solved_set(folder, library, counts=(6, 6, 6)):
+    write_header(folder, library, {})
+    for seed, (split, count) in enumerate(zip(("test", "validation", "train"), counts, strict=True)):
+        cells = Cells.random(library, count, seed)
+        samples = Samples(cells, solve_cells(library, cells).t)
+        write_shard(shard_path(folder, split, "a"), library, samples, 1e-4)
+    return DataSet(folder)
+
+
+def test_a_model_is_tested_on_another_sweep_of_its_cells_but_not_of_other_cells(shipped, tmp_path):
+    library = replace(SILICON, name="mine", band=Band(0.45, 0.7, 7), classes=SILICON.classes[1:2])
+    mine = solved_set(tmp_path / "mine", library)
+    result = evaluate(shipped[0], SILICON, mine, all_cells=True)
+    assert len(result.test) == 18 and result.summary()["mse"] < 1e-5
+    assert "not the model's own" in evaluate_spectrum(find_model(None), mine.folder, None)
+    for change, message in [
+        ({"stack": replace(SILICON.stack, height_um=160)}, "another stack"),
+        ({"period_um": 210}, "period of 210"),
+        ({"band": Band(0.2, 0.7, 7)}, "outside the band"),
+    ]:
+        write_header(mine.folder, replace(library, **change), {})
+        with pytest.raises(InputError, match=message):
+            evaluate(shipped[0], SILICON, DataSet(mine.folder))
+
+
+def test_fine_tuning_starts_from_the_old_spectra_at_any_scale(tmp_path):
+    """Pillars ten times as large, at a tenth of the frequency, are the shipped model's own."""
+    pillar = SILICON.classes[0]
+    sizes = tuple(replace(own, design_um=(400, 1600), trained_um=(400, 1600)) for own in pillar.parameters)
+    library = replace(
+        SILICON,
+        period_um=2000,
+        band=Band(0.05, 0.09, 31),
+        classes=(replace(pillar, parameters=sizes),),
+        stack=replace(SILICON.stack, height_um=2000),
+    )
+    outcome = train_spectrum(
+        solved_set(tmp_path / "data", library).folder, tmp_path / "run", model="spectrum", steps=1
+    )
+    assert outcome.history[0].validation_error < 0.02  # an untrained network has about 0.3
+
+
+def test_the_published_network_learns(data, tmp_path):
+    outcome = train_spectrum(data.folder, tmp_path, steps=40, preset="base")
     assert outcome.best.validation_error < 0.8 * outcome.history[0].validation_error
     assert Card.read(tmp_path).library == SMALL
 

@@ -1,3 +1,4 @@
+import errno
 import runpy
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from metalith_core.errors import CheckError, InputError
+from metalith_training.checkpoint import checked_card
 from metalith_training.trainer import Recipe, read_history, train
 from metalith_training.trainer.optimisers import orthogonalise
 
@@ -75,6 +77,50 @@ def test_another_recipe_data_or_model_in_the_folder_is_refused(tmp_path):
     state.unlink()
     with pytest.raises(InputError, match="no run to resume"):
         train(network(), CARD, Fit(), RECIPE, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["weights.safetensors", "card.json", "history.json"])
+@pytest.mark.parametrize("stopped", [True, False])
+def test_a_run_mends_a_file_that_was_cut_short(tmp_path, name, stopped):
+    whole, cut = tmp_path / "whole", tmp_path / "cut"
+    train(network(), CARD, Fit(), RECIPE, whole)
+    train(network(), CARD, Fit(), RECIPE, cut, minutes=0 if stopped else None)
+    (cut / name).write_bytes((cut / name).read_bytes()[:-100])
+    assert train(network(), CARD, Fit(), RECIPE, cut).finished
+    assert checked_card(cut).weights_sha256 == checked_card(whole).weights_sha256
+    assert read_history(cut)[-1].step == 60
+
+
+def test_a_mended_checkpoint_claims_the_error_of_its_own_weights(tmp_path):
+    task, errors = Fit(), iter([5, 4, 1, 3, 3, 3, 2])
+    task.validation_error = lambda network: next(errors)
+    train(network(), CARD, task, RECIPE, tmp_path)
+    (tmp_path / "weights.safetensors").unlink()
+    for _ in range(2):
+        assert train(network(), CARD, task, RECIPE, tmp_path).best.validation_error == 2
+    assert checked_card(tmp_path).training["best"]["step"] == 60
+
+
+def test_a_full_disk_is_named_and_the_run_goes_on_in_any_precision(tmp_path):
+    resource = pytest.importorskip("resource")
+    train(network(), CARD, Fit(), RECIPE, tmp_path, minutes=0)
+    state, limits = (tmp_path / "state.safetensors").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(state) - 1000, limits[1]))
+    try:
+        with pytest.raises(OSError) as failure:
+            train(network(), CARD, Fit(), RECIPE, tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (failure.value.errno, failure.value.filename) == (errno.EFBIG, str(tmp_path / "state.safetensors"))
+    assert (tmp_path / "state.safetensors").read_bytes() == state
+    assert train(network(), CARD, Fit(), replace(RECIPE, precision="fastest"), tmp_path).finished
+
+
+def test_a_users_own_weights_are_not_written_over(tmp_path):
+    (tmp_path / "weights.safetensors").write_bytes(b"mine")
+    with pytest.raises(InputError, match="no run to resume"):
+        train(network(), CARD, Fit(), RECIPE, tmp_path)
+    assert weights(tmp_path) == b"mine"
 
 
 def test_divergence_is_reported(tmp_path):

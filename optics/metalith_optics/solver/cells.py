@@ -87,10 +87,17 @@ class ClassSolver:
 _class_solver = lru_cache(maxsize=32)(ClassSolver)
 
 
-def check_solvable(library: Library, order: int) -> None:
+def check_solvable(library: Library, order: int, highest_thz: float) -> None:
     if not 1 <= order <= LARGEST_ORDER:
         raise InputError(f"The order is {order}. Choose 1 to {LARGEST_ORDER}.")
     refuse_unsolvable(library)
+    assert library.stack is not None
+    waves = library.stack.largest_index * library.period_um * highest_thz / SPEED_OF_LIGHT_UM_THZ
+    if waves > 2 * order + 1:
+        raise InputError(
+            f"At {highest_thz:g} THz the period is {waves:.3g} wavelengths in the material, far beyond "
+            f"order {order}. Check the units, or raise the order."
+        )
 
 
 def solve_cells(
@@ -115,14 +122,7 @@ def solve_cells(
     )
     if wanted.ndim != 1 or not wanted.size or not (np.isfinite(wanted) & (wanted > 0)).all():
         raise InputError(f"frequency_thz is {wanted.tolist()}. Give a list of frequencies above 0.")
-    check_solvable(library, order)
-    assert library.stack is not None
-    index = library.stack.largest_index
-    if (needed := index * library.period_um * wanted.max() / SPEED_OF_LIGHT_UM_THZ) > 2 * order + 1:
-        raise InputError(
-            f"At {wanted.max():g} THz the period is {needed:.3g} wavelengths in the material, far beyond "
-            f"order {order}. Check the units, or raise the order."
-        )
+    check_solvable(library, order, wanted.max())
     if wafer_um is not None and not 0 <= wafer_um < np.inf:
         raise InputError(f"The wafer's thickness is {wafer_um} µm. Give 0 or more.")
     cells = cells.checked(library)

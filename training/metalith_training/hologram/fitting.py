@@ -62,16 +62,8 @@ def fit(
     rate: float,
     minutes: float | None,
 ) -> Outcome:
-    fast_on_cpu = not torch.cuda.is_available() and torch.cpu._is_avx512_bf16_supported()
     recipe = Recipe(
-        steps,
-        BATCH_SIZE,
-        rate,
-        "muon",
-        weight_decay=0.02,
-        clip_norm=1.0,
-        precision="bfloat16" if fast_on_cpu else "auto",
-        seed=seed,
+        steps, BATCH_SIZE, rate, "muon", weight_decay=0.02, clip_norm=1.0, precision="fastest", seed=seed
     )
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return train(network, card, task, recipe, folder, minutes=minutes)
@@ -81,7 +73,6 @@ def score(
     folder: Path,
     validation: Pairs,
     test: Pairs,
-    training: dict[str, Any],
     recorded: dict[str, Any],
     cell_response: list[list[float]] | None = None,
 ) -> None:
@@ -93,9 +84,4 @@ def score(
     limit = float(np.clip(1.3 * np.quantile(usual, 0.95), 0.05, 0.6))
     test_error = {"mae": mean_error(network, test), "images": len(test), "mismatch_limit": round(limit, 3)}
     settings = card.settings | ({"cell_response": cell_response} if cell_response else {})
-    replace(
-        card,
-        settings=settings,
-        test_error=card.test_error | test_error | recorded,
-        training=card.training | training,
-    ).write(folder)
+    replace(card, settings=settings, test_error=card.test_error | test_error | recorded).write(folder)

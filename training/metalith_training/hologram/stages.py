@@ -1,6 +1,6 @@
 """The two stages of training: on Rayleigh-Sommerfeld fields, then on a few fields of a real kind."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from metalith_core.card import Card
@@ -15,7 +15,7 @@ from metalith_training.hologram.images import load_images
 from metalith_training.hologram.networks import hologram_card
 from metalith_training.hologram.task import HologramTask, mean_error
 from metalith_training.hologram.twin import fit_twin
-from metalith_training.trainer import Outcome, new_network
+from metalith_training.trainer import Outcome, new_network, refuse_foreign_folder
 
 IDEAL, COUPLED, OWN = "rayleigh-sommerfeld", "coupled-dipole", "user"  # a card's kinds of fields
 PAIR_SHARE = 1 / 16  # of a batch; the twin makes the rest
@@ -33,7 +33,9 @@ def pretrain(
     command: str = "",
 ) -> Outcome:
     """Trains on ideal fields into `output`, or goes on with the run that is there."""
+    refuse_foreign_folder(output)
     card = hologram_card(network, chain, asdict(chain) | {"fields": IDEAL})
+    card = replace(card, training={"command": command, "images": images and str(images)})
     pictures = load_images(images, chain.size)
     task = fitting.ideal_task(chain, pictures, steps, seed)
     test = make_pairs(chain, pictures.test[:MOST_TEST_IMAGES], None)
@@ -41,8 +43,7 @@ def pretrain(
     start = mean_error(untrained, test)
     outcome = fitting.fit(untrained, card, task, Path(output), steps, seed, fitting.FIRST_RATE, minutes)
     if outcome.main_process:
-        training = {"command": command, "images": images and str(images)}
-        fitting.score(Path(output), task.validation, test, training, {"at_start": start})
+        fitting.score(Path(output), task.validation, test, {"at_start": start})
     return outcome
 
 
@@ -65,6 +66,7 @@ def transfer(
     A twin fitted to the pairs makes further fields from `images`. With `controls`, the published
     networks are then trained for that many steps, and their errors go into the card.
     """
+    refuse_foreign_folder(output)
     start = find_model(model, "redcnn-rs")
     first = Card.read(start)
     chain, folder = Chain.of(first), Path(output)
@@ -97,16 +99,17 @@ def transfer(
         pair_share=PAIR_SHARE,
     )
     task.fingerprint += f", from the weights {first.weights_sha256[:16]}"
+    training = {
+        "command": command,
+        "earlier_commands": [*first.training.get("earlier_commands", []), first.training.get("command")],
+        "images": images and str(images),
+        "pairs": pairs and str(pairs),
+        "fields": len(split.training) + len(split.validation),
+    }
+    card = replace(card, training=training)
     outcome = fitting.fit(network, card, task, folder, steps, seed, fitting.TRANSFER_RATE, minutes)
     if outcome.finished and controls:
         recorded |= train_controls(folder / "controls", start, card, pictures, split, controls, seed)
     if outcome.main_process:
-        training = {
-            "command": command,
-            "earlier_commands": [*first.training.get("earlier_commands", []), first.training.get("command")],
-            "images": images and str(images),
-            "pairs": pairs and str(pairs),
-        }
-        training["fields"] = len(split.training) + len(split.validation)
-        fitting.score(folder, split.validation, split.test, training, recorded, twin.cell_response())
+        fitting.score(folder, split.validation, split.test, recorded, twin.cell_response())
     return outcome

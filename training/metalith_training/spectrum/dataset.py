@@ -78,8 +78,17 @@ def write_shard(path: Path, library: Library, samples: Samples, step: float) -> 
         )
 
 
+def _arrays(path: Path) -> dict[str, np.ndarray]:
+    try:
+        return read_arrays(path, "class_index", "sizes_um", "step", "cuts", "planes")
+    except InputError as error:
+        raise InputError(
+            f"{error} Copy this shard again, or repeat the command that made the data set."
+        ) from error
+
+
 def _read_shard(path: Path, library: Library) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    shard = read_arrays(path, "class_index", "sizes_um", "step", "cuts", "planes")
+    shard = _arrays(path)
     count = len(shard["class_index"])
     shapes = shard["planes"].shape, shard["sizes_um"].shape
     if shapes != ((4, count, 2, 2, library.band.count), (count, len(library.parameters))):
@@ -110,16 +119,23 @@ class DataSet:
     def _paths(self, split: str) -> list[Path]:
         return sorted((self.folder / split).glob("[!.]*.npz"))
 
+    def has(self, split: str) -> bool:
+        return bool(self._paths(split))
+
     def read(self, split: str) -> Samples:
         """A split's cells, less any that is equivalent to a cell of an earlier one in `SPLITS`."""
         shards = [_read_shard(path, self.library) for path in self._paths(split)]
         if not shards:
-            raise InputError(f"{self.folder} has no {split} cells. Finish `metalith simulate` first.")
+            remedy = (
+                "Import more cells" if self.source.get("kind") == "import" else "Finish `metalith simulate`"
+            )
+            raise InputError(f"{self.folder} has no {split} cells. {remedy} first.")
         class_index, sizes, t = map(np.concatenate, zip(*shards, strict=True))
+        del shards
         held_out = [
             orbit_keys(self.library, shard["class_index"], shard["sizes_um"])
             for earlier in SPLITS[: SPLITS.index(split)]
-            for shard in map(read_arrays, self._paths(earlier))
+            for shard in map(_arrays, self._paths(earlier))
         ]
         own = ~np.isin(
             orbit_keys(self.library, class_index, sizes), np.concatenate(held_out) if held_out else []

@@ -7,15 +7,18 @@ import numpy as np
 import torch
 from torch import nn
 
+from metalith_core.cells import Cells
 from metalith_core.errors import InputError
 from metalith_core.library import Library
-from metalith_core.spectra import from_flat
-from metalith_training.spectrum.dataset import DataSet, Samples
+from metalith_core.spectra import from_flat, interpolation
+from metalith_training.spectrum.dataset import SPLITS, DataSet, Samples
+
+FEW_CELLS = 100  # a test on fewer usually misses the resonant cells that hold most of the error
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    library: Library
+    library: Library  # the data set's
     test: Samples
     predicted: np.ndarray  # complex (N, 2, F)
     squared: np.ndarray  # (N, F): the mean over polarisations and over real and imaginary parts
@@ -42,9 +45,21 @@ class Evaluation:
             "mse_lower_half": float(by_class[:, self.lower_half].mean()),
             "lower_half_to_thz": round(float(self.library.frequency_thz[self.lower_half][-1]), 9),
             "mse_median_cell": float(np.median(self.squared.mean(axis=1))),
+            "mse_worst_cell": float(self.squared.mean(axis=1).max()),
             "mse_by_class": dict(zip(names, by_class.mean(axis=1).tolist(), strict=True)),
             "cells": len(self.test),
         }
+
+
+def caveat(summary: dict[str, Any]) -> str:
+    """What a test on few cells leaves open; empty for a large one."""
+    if (cells := summary["cells"]) >= FEW_CELLS:
+        return ""
+    return (
+        f"So few cells often understate the MSE. The worst has {summary['mse_worst_cell']:.1e}, and about "
+        f"one new cell in {cells + 1} will be worse. For a firmer figure, solve other cells and give them to "
+        "`metalith evaluate --all-cells`."
+    )
 
 
 @torch.no_grad()
@@ -53,14 +68,39 @@ def predict(network: nn.Module, encoded: np.ndarray) -> np.ndarray:
     return np.concatenate([from_flat(network(rows).numpy()) for rows in torch.from_numpy(encoded).split(512)])
 
 
-def evaluate(network: nn.Module, library: Library, data: DataSet) -> Evaluation:
-    if library != data.library:
+def _refuse_other_cells(library: Library, data: DataSet) -> None:
+    """Names and ranges may differ, as between two imports, but not what the cells are."""
+    own, shapes = data.library, {each.name: each.shapes for each in library.classes}
+    differences = {
+        f"a period of {own.period_um:g} µm, not {library.period_um:g}": own.period_um != library.period_um,
+        "another stack": own.stack and library.stack and own.stack != library.stack,
+        "other classes or shapes": any(shapes.get(each.name) != each.shapes for each in own.classes),
+    }
+    if found := [words for words, differs in differences.items() if differs]:
         raise InputError(
-            f"{data.folder} holds cells of the library {data.library.name}, which differs from the model's "
-            f"({library.name}). Give the data set that the model was trained on."
+            f"{data.folder} has {found[0]}, so it cannot test a model of the library {library.name}. "
+            "Choose its own model with --model."
         )
-    test = data.read("test")
-    predicted = predict(network, test.cells.encode(library))
-    return Evaluation(
-        library, test, predicted, (np.abs(predicted - test.t) ** 2).mean(axis=1, dtype=float) / 2
-    )
+
+
+def _every_cell(data: DataSet) -> Samples:
+    parts = [data.read(split) for split in SPLITS if data.has(split)] or [data.read("test")]
+    columns = ((part.cells.class_index, part.cells.sizes_um, part.t) for part in parts)
+    class_index, sizes, t = map(np.concatenate, zip(*columns, strict=True))
+    return Samples(Cells.of(data.library, class_index, sizes), t)
+
+
+def evaluate(network: nn.Module, library: Library, data: DataSet, all_cells: bool = False) -> Evaluation:
+    """On the data set's test cells, or on all, at its own frequencies. `library` is the model's."""
+    _refuse_other_cells(library, data)
+    test = _every_cell(data) if all_cells else data.read("test")
+    try:
+        points, weights = interpolation(library.frequency_thz, data.library.frequency_thz)
+        encoded = test.cells.encode(library)
+    except InputError as error:
+        raise InputError(f"{data.folder} goes beyond the model: {error}") from error
+    predicted = predict(network, encoded)
+    if data.library.band != library.band:
+        predicted = predicted[..., points] @ weights
+    squared = (np.abs(predicted - test.t) ** 2).mean(axis=1, dtype=float) / 2
+    return Evaluation(data.library, test, predicted, squared)

@@ -1,12 +1,11 @@
 """`metalith train`: a data set and a preset to a checkpoint whose card holds its test error."""
 
 from dataclasses import asdict, replace
-from pathlib import Path
 
 import numpy as np
 import torch
 
-from metalith_core.card import CARD_FILE, Card
+from metalith_core.card import Card
 from metalith_core.errors import InputError
 from metalith_core.files import PathLike
 from metalith_core.library import Library
@@ -18,7 +17,8 @@ from metalith_training.spectrum.dataset import DataSet, Samples
 from metalith_training.spectrum.evaluation import evaluate
 from metalith_training.spectrum.networks import PUBLISHED_WIDTHS, ResonantNetwork, spectrum_card
 from metalith_training.spectrum.tasks import PublishedTask, ResonantTask, SpectrumTask
-from metalith_training.trainer import Outcome, Recipe, new_network, train
+from metalith_training.spectrum.warm_start import carry_over
+from metalith_training.trainer import Outcome, Recipe, last_weights, new_network, refuse_foreign_folder, train
 
 RESONANT = {
     "small": (
@@ -37,7 +37,7 @@ RESONANT = {
 PRESETS = (*RESONANT, *PUBLISHED_WIDTHS)
 SMALL_DATA = 5_000  # training cells, under which "small" is the default
 PUBLISHED_EPOCHS = 3_000  # by then the published schedule has cut the learning rate to a twenty-fourth
-TUNING = replace(RESONANT["small"][1], steps=1_000, learning_rate=3e-3)
+TUNING = replace(RESONANT["small"][1], steps=1_000, learning_rate=1e-3)
 
 
 def _published_recipe(cells: int) -> Recipe:
@@ -46,7 +46,7 @@ def _published_recipe(cells: int) -> Recipe:
 
 def _new_resonant(
     library: Library, samples: Samples, shape: dict[str, int], seed: int
-) -> tuple[torch.nn.Module, Card]:
+) -> tuple[ResonantNetwork, Card]:
     curves, strength = principal_curves(samples.t)
     card = spectrum_card(library, {"name": "resonant", **shape, "rank": len(curves)})
     network = new_network(card, seed)
@@ -58,7 +58,7 @@ def _new_resonant(
 def _from_model(
     model: PathLike, library: Library, samples: Samples, seed: int
 ) -> tuple[torch.nn.Module, Card]:
-    """The whole model on its own library. On another, its hidden layers between new ends."""
+    """The whole model on its own library. On another, a new network that starts with its spectra."""
     old, card = load_checkpoint(find_model(model))
     if card.cell_library == library:
         return old, spectrum_card(library, card.network)
@@ -69,9 +69,7 @@ def _from_model(
     network, card = _new_resonant(
         library, samples, {k: card.network[k] for k in ("width", "depth", "poles")}, seed
     )
-    network.load_state_dict(
-        {k: v for k, v in old.state_dict().items() if k.startswith("blocks.")}, strict=False
-    )
+    carry_over(old, network)
     return network, card
 
 
@@ -98,6 +96,7 @@ def train_spectrum(
     """Trains into `folder`, or goes on with the run there. With `model`, fine-tunes that one."""
     if preset and (model or preset not in PRESETS):
         raise InputError(f"The preset is {preset!r}. Choose one of {', '.join(PRESETS)}, or --model alone.")
+    refuse_foreign_folder(folder)
     data = DataSet(data_folder)
     library, samples, validation = data.library, data.read("train"), data.read("validation")
     _refuse_untrained_classes(data, samples)
@@ -113,15 +112,18 @@ def train_spectrum(
 
     task: SpectrumTask
     if isinstance(network, ResonantNetwork):
-        if (Path(folder) / CARD_FILE).exists() and Card.read(folder).network == card.network:
-            # Another machine's rounding could choose other nodes, and the run must keep its own.
-            network.load_state_dict(load_checkpoint(folder)[0].state_dict())
-        task = ResonantTask(library, samples, validation, network)
-        recipe = replace(recipe, precision="bfloat16" if torch.cpu._is_avx512_bf16_supported() else "auto")
+        # Another machine's rounding could choose other nodes, and a run that goes on must keep its own.
+        if "basis" in (last := last_weights(folder)) and last["basis"].shape == network.basis.shape:
+            network.load_state_dict({name: last[name] for name in ("nodes", "basis")}, strict=False)
+        task, recipe = (
+            ResonantTask(library, samples, validation, network),
+            replace(recipe, precision="fastest"),
+        )
     else:
         task, recipe = PublishedTask(library, samples, validation), _published_recipe(len(samples))
     recipe = replace(recipe, steps=steps or recipe.steps, seed=seed)
-    card = replace(card, training={"command": command, "cells": len(samples), "data": data.source})
+    origin = {"cells": len(samples), "data": data.source, "data_folder": str(data_folder)}
+    card = replace(card, training={"command": command} | origin)
     del samples
     outcome = train(network, card, task, recipe, folder, minutes=minutes)
     if outcome.main_process:

@@ -14,6 +14,7 @@ from metalith_core.spectra import Frequencies, interpolation
 from metalith_training.spectrum.features import CanonicalFeatures
 
 SMOOTH_CURVES = 32
+SHIFT_SCALE = 0.15  # of the band: how far a pole moves for an output of 1
 
 
 class SpectrumNetwork(nn.Module):
@@ -128,7 +129,7 @@ class ResonantNetwork(SpectrumNetwork):
             )
             # The constants put each output near 1, where the optimiser's steps suit it.
             sharpness = 1 / (0.003 + 0.04 * nn.functional.softplus(width))
-            line = torch.stack([sharpness, -(self.home + 0.15 * shift) * sharpness], dim=2)
+            line = torch.stack([sharpness, -(self.home + SHIFT_SCALE * shift) * sharpness], dim=2)
             position = self.nodes / max(1, self.library.band.count - 1)
             detuning = line.flatten(0, 1) @ torch.stack([position, torch.ones_like(position)])
             detuning = detuning.unflatten(0, (-1, poles))

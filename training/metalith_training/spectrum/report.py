@@ -7,11 +7,13 @@ import torch
 
 from metalith_core.card import Card
 from metalith_core.cells import Cells
+from metalith_core.errors import InputError
 from metalith_core.files import PathLike, refuse_existing, whole_folder, write_json
+from metalith_core.models import shipped_repository
 from metalith_training.checkpoint import load_checkpoint
 from metalith_training.reports import Report, new_figure, plain, text_table
-from metalith_training.spectrum.dataset import DataSet
-from metalith_training.spectrum.evaluation import Evaluation, evaluate
+from metalith_training.spectrum.dataset import HEADER_FILE, DataSet
+from metalith_training.spectrum.evaluation import Evaluation, caveat, evaluate
 from metalith_training.spectrum.networks import SpectrumNetwork
 
 COVERAGE_CELLS = 1500  # a class
@@ -76,7 +78,7 @@ def _add_spectra(report: Report, result: Evaluation) -> None:
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     report.figure(figure, "Predicted spectra over the test cells' own.")
     worst = [
-        [names[cells.class_index[row]], f"{errors[row]:.7f}", _describe(cells, row)]
+        [names[cells.class_index[row]], f"{errors[row]:.1e}", _describe(cells, row)]
         for row in ranked[:-11:-1]
     ]
     report.table(["class", "MSE", "sizes (µm)"], worst, "The worst test cells.")
@@ -105,20 +107,55 @@ def _add_coverage(report: Report, network: SpectrumNetwork) -> None:
         )
 
 
-def evaluate_spectrum(model: Path, data: PathLike, output: Path | None, *, overwrite: bool = False) -> str:
-    """Returns the error table as text, and writes `report.html` and `metrics.json` into `output`."""
+def _own_data(model: Path, card: Card) -> Path:
+    """Where the model's data set was at training. The shipped model's is in a clone, and in no package."""
+    if model.is_relative_to(shipped_repository()):
+        places = [root / "data" / "silicon" for root in (shipped_repository().parent, Path())]
+        remedy = "Its data set is not installed. Run this in a clone of Metalith, or give its data/silicon."
+    else:
+        places = [Path(name) for name in [card.training.get("data_folder")] if name]
+        remedy = f"Give its data set: metalith evaluate DATA --model {model}"
+    for place in places:
+        if (place / HEADER_FILE).is_file():
+            return place
+    raise InputError(f"No test cells were found for the model {card.cell_library.name}. {remedy}")
+
+
+def evaluate_spectrum(
+    model: Path,
+    data: PathLike | None,
+    output: Path | None,
+    *,
+    all_cells: bool = False,
+    overwrite: bool = False,
+) -> str:
+    """Returns the error table as text, and writes `report.html` and `metrics.json` into `output`.
+
+    `data` is the model's own unless given. `all_cells` tests on every cell of another data set.
+    """
     if output:
         refuse_existing(output, overwrite)
     network, card = load_checkpoint(model)
     assert isinstance(network, SpectrumNetwork)
-    result = evaluate(network, card.cell_library, DataSet(data))
+    cells = DataSet(data or _own_data(model, card))
+    is_own = (cells.library, cells.source) == (card.library, card.training.get("data"))
+    if is_own and all_cells:
+        raise InputError(
+            f"The model was trained on the cells of {cells.folder}. Give --all-cells another data set."
+        )
+    result = evaluate(network, card.cell_library, cells, all_cells)
     table = _class_table(result)
+    foreign = (
+        f"{cells.folder} is not the model's own data set. A cell that is in both may have been trained on."
+    )
+    notes = [note for note in ("" if is_own else foreign, caveat(result.summary())) if note]
     if output:
         report = Report(f"Spectrum model for {card.cell_library.name}")
-        report.text(
-            "Errors are mean squares over t's real and imaginary parts, on cells that training never saw."
-        )
+        seen = ", on cells that training never saw" if is_own else ""
+        report.text(f"Errors are mean squares over t's real and imaginary parts{seen}.")
         report.table(*table)
+        for note in notes:
+            report.text(note)
         _add_errors(report, result, card)
         report.heading("Spectra")
         _add_spectra(report, result)
@@ -127,4 +164,4 @@ def evaluate_spectrum(model: Path, data: PathLike, output: Path | None, *, overw
         with whole_folder(output, overwrite) as folder:
             report.write(folder / "report.html")
             write_json(folder / "metrics.json", {"format_version": 1} | result.summary())
-    return text_table(*table)
+    return "\n".join([text_table(*table), *notes])

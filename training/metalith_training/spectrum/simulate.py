@@ -2,16 +2,19 @@
 
 import multiprocessing
 import os
+import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from functools import partial
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 import torch
 
-from metalith_core.errors import InputError
-from metalith_core.files import PathLike, read_arrays, refuse_existing
+from metalith_core.errors import CheckError, InputError
+from metalith_core.files import SCRATCH, PathLike, read_arrays
 from metalith_core.library import Library
 from metalith_core.sessions import usable_cores
 from metalith_core.symmetry import distinct_classes
@@ -39,12 +42,14 @@ def solve_shard(library: Library, seed: int, order: int, shard: Shard) -> Sample
     return Samples(cells, solve_cells(library, cells, order=order, workers=1).t)
 
 
-def _end_with_parent() -> None:
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
+def _end_with(lifeline: Connection) -> None:
+    """A worker ends at once when the caller closes its end of the pipe, or is killed."""
 
+    def watch() -> None:
+        wait([lifeline])
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the caller's to handle
     threading.Thread(target=watch, daemon=True).start()
 
 
@@ -56,13 +61,19 @@ def on_this_machine(
     if workers <= 1:
         yield from ((shard, solve(shard)) for shard in shards)
         return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _end_with_parent)
-    try:
-        running = {pool.submit(solve, shard): shard for shard in shards}
-        for future in as_completed(running):
-            yield running.pop(future), future.result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    context = multiprocessing.get_context("spawn")
+    lifeline, held = context.Pipe(duplex=False)
+    with lifeline, ProcessPoolExecutor(workers, context, _end_with, (lifeline,)) as pool, held:
+        try:
+            running = {pool.submit(solve, shard): shard for shard in shards}
+            for future in as_completed(running):
+                yield running.pop(future), future.result()
+        except BrokenExecutor as error:
+            raise CheckError(
+                "A worker was killed, perhaps for lack of memory. The finished shards are kept, and the same "
+                "command goes on; try fewer --workers."
+            ) from error
+        pool.shutdown()
 
 
 def _training_counts(library: Library, cells: int | Mapping[str, int]) -> dict[int, int]:
@@ -97,9 +108,11 @@ def simulate(
         "train": _training_counts(library, cells),
     }
     asked = [count for by_class in counts.values() for count in by_class.values()]
-    if min(asked) < 0 or sum(asked) > MOST_CELLS:
-        raise InputError(f"Give cell counts of 0 or more, and {MOST_CELLS:,} at most in all.")
-    check_solvable(library, order)
+    if min(asked) < 0:
+        raise InputError(f"A count of cells is {min(asked)}. Give 0 or more.")
+    if sum(asked) > MOST_CELLS:
+        raise InputError(f"That is {sum(asked):,} cells over all classes. Ask for {MOST_CELLS:,} at most.")
+    check_solvable(library, order, library.band.stop_thz)
     source = {"kind": "solver", "order": order, "seed": seed}
     if (Path(folder) / HEADER_FILE).exists():
         earlier = DataSet(folder)
@@ -108,13 +121,18 @@ def simulate(
                 f"{folder} holds other data ({earlier.library.name}, {earlier.source}). "
                 "Resume with the same settings, or choose another folder."
             )
+    elif Path(folder).is_file() or any(not each.name.startswith(SCRATCH) for each in Path(folder).glob("*")):
+        raise InputError(f"{folder} already exists, and is no data set. Choose another folder.")
     else:
-        refuse_existing(folder, overwrite=False)
         write_header(folder, library, source)
 
     def is_stored(shard: Shard) -> bool:
         path = shard_path(folder, shard.split, shard.name)
-        return path.exists() and len(read_arrays(path, "class_index")["class_index"]) >= shard.count
+        try:
+            return path.exists() and len(read_arrays(path, "class_index")["class_index"]) >= shard.count
+        except InputError:
+            print(f"{path} is damaged or cut short, and will be solved again.", file=sys.stderr)
+            return False
 
     missing = [shard for shard in plan(library, counts) if not is_stored(shard)]
     done = sum(asked) - sum(shard.count for shard in missing)

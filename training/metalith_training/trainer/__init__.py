@@ -2,6 +2,23 @@
 
 from metalith_training.trainer.loop import Outcome, Task, new_network, train
 from metalith_training.trainer.recipe import Recipe
-from metalith_training.trainer.state import Record, fingerprint, read_history
+from metalith_training.trainer.state import (
+    Record,
+    fingerprint,
+    last_weights,
+    read_history,
+    refuse_foreign_folder,
+)
 
-__all__ = ["Outcome", "Recipe", "Record", "Task", "fingerprint", "new_network", "read_history", "train"]
+__all__ = [
+    "Outcome",
+    "Recipe",
+    "Record",
+    "Task",
+    "fingerprint",
+    "last_weights",
+    "new_network",
+    "read_history",
+    "refuse_foreign_folder",
+    "train",
+]

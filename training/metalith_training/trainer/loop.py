@@ -5,6 +5,7 @@ is killed and started again ends with the same weights as one that was left alon
 """
 
 import math
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
@@ -15,15 +16,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from metalith_core.card import CARD_FILE, Card
+from metalith_core.card import Card
 from metalith_core.errors import CheckError, InputError
 from metalith_core.files import PathLike
-from metalith_training.checkpoint import build_network, save_checkpoint
+from metalith_training.checkpoint import build_network, checked_card, save_checkpoint
 from metalith_training.trainer.logs import Log
 from metalith_training.trainer.optimisers import make_optimisers
-from metalith_training.trainer.processes import Team, join_team
+from metalith_training.trainer.processes import Team, has_bfloat16, join_team
 from metalith_training.trainer.recipe import Recipe
-from metalith_training.trainer.state import STATE_FILE, Progress, Record, load_state, save_state
+from metalith_training.trainer.state import (
+    STATE_FILE,
+    Progress,
+    Record,
+    load_state,
+    refuse_foreign_folder,
+    save_state,
+)
 
 SAVE_EVERY_SECONDS = 60.0
 
@@ -84,15 +92,19 @@ class _Run:
         self.parameters = list(network.parameters())
         self.optimisers = make_optimisers(network, recipe)
         self.generator = torch.Generator(team.device)
-        on_gpu = team.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        self.mixed = recipe.precision == "bfloat16" or (recipe.precision == "auto" and on_gpu)
+        wanted = recipe.precision == "fastest" or (recipe.precision == "auto" and team.device.type == "cuda")
+        self.mixed = recipe.precision == "bfloat16" or (wanted and has_bfloat16(team.device))
         described = {name: card.to_dict()[name] for name in ("network", "library", "settings")}
         self.identity = asdict(recipe) | described | {"data": task.fingerprint}
-        self.progress = Progress()
+        del self.identity["precision"]  # a run may move to a machine that has another
+        self.progress, self.damaged = Progress(), False
+        refuse_foreign_folder(folder)
         if (folder / STATE_FILE).exists():
             self.progress = load_state(folder, self.identity, network, self.optimisers)
-        elif (folder / CARD_FILE).exists():
-            raise InputError(f"{folder} holds a model, but no run to resume. Train into another folder.")
+            try:
+                checked_card(folder)
+            except InputError:  # as after a kill between the weights and the card
+                self.damaged = bool(self.progress.history)
         team.first_ones(0)  # every process has read the folder before the first one writes to it
         self.loss_sum = torch.tensor(self.progress.loss_sum, device=team.device)
         self.log = Log(folder, recipe.steps, self.progress.step) if team.rank == 0 else None
@@ -125,16 +137,40 @@ class _Run:
             error = self.team.first_ones(float(self.task.validation_error(self.network.eval())))
         self.network.train()
         if not math.isfinite(error + float(self.loss_sum)):
-            raise CheckError(f"Training diverged before step {progress.step:,}. Lower the learning rate.")
+            raise CheckError(
+                f"Training diverged before step {progress.step:,}. Check the data, or train into another "
+                "folder with another seed or a lower learning rate."
+            )
         loss = float(self.loss_sum) / (progress.step - progress.history[-1].step) if progress.step else None
         record = Record(progress.step, round(progress.seconds, 2), loss, error)
         progress.history.append(record)
         self.loss_sum.zero_()
         if self.log:
             self.log.write(record)
-            if progress.best is record:
-                training = self.card.training | {"recipe": asdict(self.recipe), "best": asdict(record)}
-                save_checkpoint(self.folder, self.network, replace(self.card, training=training))
+        if progress.best is record:
+            self.keep_as_best()
+
+    def keep_as_best(self) -> None:
+        if self.log:
+            best = {"recipe": asdict(self.recipe), "best": asdict(self.progress.best)}
+            save_checkpoint(self.folder, self.network, replace(self.card, training=self.card.training | best))
+
+    def replace_checkpoint(self) -> None:
+        """The state's weights become the best, since those of earlier records are gone."""
+        progress = self.progress
+        if self.log:
+            note = f"The checkpoint in {self.folder} is damaged or cut short."
+            print(
+                f"{note} It is written again from the run's state, at step {progress.step:,}.",
+                file=sys.stderr,
+            )
+        if progress.history[-1].step == progress.step:
+            progress.lost = len(progress.history) - 1
+            self.keep_as_best()
+        else:
+            progress.lost = len(progress.history)
+            self.validate()
+        self.save()
 
     def save(self) -> None:
         if self.log:
@@ -148,6 +184,10 @@ class _Run:
         if not progress.history:
             self.save()  # marks the folder as this run's before a checkpoint appears in it
             self.validate()
+        elif self.damaged:
+            self.replace_checkpoint()
+        elif progress.step == recipe.steps:
+            self.save()  # mends the history, which a kill may have left one record behind
         batches = _batches(self.task.size, recipe, progress.step, self.team.device)
         saved = now = time.monotonic()
         origin, stop = now - progress.seconds, False

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from metalith_training.trainer.processes import has_bfloat16
 from metalith_training.trainer.recipe import Recipe
 
 MOMENTUM = 0.95
@@ -22,8 +23,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
     x = x / torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True).clamp(min=1e-12)
-    # Without hardware for it, bfloat16 is emulated at many times the cost of float32.
-    if x.is_cuda or torch.cpu._is_avx512_bf16_supported():
+    if has_bfloat16(x.device):
         x = x.bfloat16()
     for _ in range(5):
         gram = x @ x.mT

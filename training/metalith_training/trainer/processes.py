@@ -5,10 +5,19 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
+
+
+@cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Without hardware for it, bfloat16 is emulated at many times the cost of float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,9 @@ class Recipe:
     decay_epochs: int = 100
     weight_decay: float = 0.0  # decoupled, on matrices alone
     clip_norm: float | None = None
-    # "auto" is bfloat16 on a GPU and float32 on a CPU. Weights and validation stay in float32.
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    # "auto" is bfloat16 on a GPU that has it, and "fastest" on such a CPU too. Weights and validation stay
+    # in float32.
+    precision: Literal["auto", "fastest", "float32", "bfloat16"] = "auto"
     validations: int = 20  # spread evenly over the steps; the last step is always one
     seed: int = 0
 

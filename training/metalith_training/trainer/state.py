@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import nn
 
+from metalith_core.card import CARD_FILE, WEIGHTS_FILE
 from metalith_core.errors import InputError
 from metalith_core.files import PathLike, check_format_version, read_json, whole_file, write_json
+from metalith_training.checkpoint import write_tensors
 
 STATE_FILE = "state.safetensors"
 HISTORY_FILE = "history.json"
@@ -36,10 +37,11 @@ class Progress:
     seconds: float = 0.0
     loss_sum: float = 0.0  # since the last record
     history: list[Record] = field(default_factory=list)
+    lost: int = 0  # how many of the first records have no weights any more, after damage to the checkpoint
 
     @property
     def best(self) -> Record:
-        return min(self.history, key=lambda record: record.validation_error)
+        return min(self.history[self.lost :], key=lambda record: record.validation_error)
 
 
 def fingerprint(*arrays: np.ndarray | torch.Tensor) -> str:
@@ -68,17 +70,48 @@ def save_state(
         for index, entries in optimiser.state_dict()["state"].items():
             tensors |= {f"{number}/{index}/{name}": tensor for name, tensor in entries.items()}
     header = {"format_version": 1, "identity": identity, "progress": asdict(progress)}
-    write_json(folder / HISTORY_FILE, {"format_version": 1, "history": asdict(progress)["history"]})
     with whole_file(folder / STATE_FILE) as scratch:
-        plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-        safetensors.torch.save_file(plain, scratch, {"run": json.dumps(header)})
+        write_tensors(scratch, tensors, {"run": json.dumps(header)})
+    write_json(folder / HISTORY_FILE, {"format_version": 1, "history": asdict(progress)["history"]})
+
+
+def refuse_foreign_folder(folder: PathLike) -> None:
+    """A run may not write over files that are not its own. Call before long work."""
+    folder = Path(folder)
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give a folder's name.")
+    held = [name for name in (CARD_FILE, WEIGHTS_FILE, HISTORY_FILE) if (folder / name).exists()]
+    if held and not (folder / STATE_FILE).exists():
+        raise InputError(f"{folder} holds {held[0]}, but no run to resume. Train into another folder.")
+
+
+def _read_state(folder: Path, prefix: str = "") -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+    path = folder / STATE_FILE
+    try:
+        with safe_open(path, "pt") as stored:
+            header = json.loads((stored.metadata() or {})["run"])
+            names = [name for name in stored.keys() if name.startswith(prefix)]  # noqa: SIM118
+            tensors = {name.removeprefix(prefix): stored.get_tensor(name).clone() for name in names}
+    except (SafetensorError, KeyError, json.JSONDecodeError) as error:
+        raise InputError(
+            f"{path}: damaged or cut short, so the run cannot go on. Copy it again, or train into another "
+            f"folder. The best weights so far are not in this file: --model {folder} still selects them."
+        ) from error
+    check_format_version(header, 1, path)
+    return header, tensors
+
+
+def last_weights(folder: PathLike) -> dict[str, torch.Tensor]:
+    """Of the run in `folder`; empty if there is none."""
+    return _read_state(Path(folder), "network/")[1] if (Path(folder) / STATE_FILE).exists() else {}
 
 
 def _refuse_another_run(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
     for name, value in json.loads(json.dumps(wanted)).items():
         if stored.get(name) != value:
+            differs = "differs" if name == "library" else f"is {stored.get(name)!r}, not {value!r}"
             raise InputError(
-                f"{folder} holds a run whose {name} is {stored.get(name)!r}, not {value!r}. "
+                f"{folder} holds a run whose {name} {differs}. "
                 "Resume it with the same command, or train into another folder."
             )
 
@@ -87,14 +120,7 @@ def load_state(
     folder: Path, identity: dict[str, Any], network: nn.Module, optimisers: list[torch.optim.Optimizer]
 ) -> Progress:
     """Puts the network and the optimisers back as they were saved."""
-    path = folder / STATE_FILE
-    try:
-        with safe_open(path, "pt") as stored:
-            header = json.loads((stored.metadata() or {})["run"])
-            tensors = {name: stored.get_tensor(name).clone() for name in stored.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError, json.JSONDecodeError) as error:
-        raise InputError(f"{path}: damaged or cut short ({error}). Train into another folder.") from error
-    check_format_version(header, 1, path)
+    header, tensors = _read_state(folder)
     _refuse_another_run(folder, header["identity"], identity)
     owned: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
     for name, tensor in tensors.items():
