@@ -16,9 +16,11 @@ from metalith.inverse.paper import paper_method
 from metalith.inverse.refine import refine
 from metalith.inverse.surrogate import Surrogate
 from metalith.inverse.threads import batch_threads
+from metalith.lattice import Lattice
 from metalith.layout import check_etch_bias
+from metalith.memory import refuse_beyond_memory
 from metalith.outputs import write_outputs
-from metalith.problem import Problem
+from metalith.problem import Channels, Problem
 from metalith.spec import Spec
 from metalith.spec_file import as_spec
 from metalith.validation import matching_card, validate
@@ -33,6 +35,7 @@ from metalith_training.spectrum.networks import SpectrumNetwork
 METHODS = {"field": field_method, "paper": paper_method, "gs": gs_method}
 QUICK_TRIALS = 16
 MAX_EFFORT = 100
+SITE_BYTES, CHANNEL_BYTES = 1500, 500  # what the cell-by-cell loop takes for each site
 
 
 def optimize(
@@ -95,6 +98,10 @@ def design(
         if Path(output).is_file():
             raise InputError(f"{output} is a file. Give a folder's name.")
     network, card = load_checkpoint(find_model(model))
+    sites, channels = Lattice.of(spec, card.cell_library).inside.size, len(Channels.of(spec).pairs)
+    refuse_beyond_memory(
+        f"A design of {sites:,} cells", sites * (SITE_BYTES + channels * CHANNEL_BYTES), "Use fewer cells."
+    )
     problem = Problem.of(spec, card.cell_library)
     assert isinstance(network, SpectrumNetwork)
     check_etch_bias(problem)

@@ -14,7 +14,7 @@ from metalith.spec_file import SPEC_FILE, read_spec
 from metalith_core.card import Card
 from metalith_core.cells import Cells
 from metalith_core.errors import InputError
-from metalith_core.files import PathLike, read_json
+from metalith_core.files import SCRATCH, PathLike, read_json
 from metalith_optics.surface import Surface
 
 CELLS_FILE, METRICS_FILE, REPORT_FILE = "cells.csv", "metrics.json", "report.html"
@@ -84,7 +84,7 @@ def find_designs(folders: Iterable[PathLike]) -> list[Path]:
             for mark in marks
             if (mark.parent == folder and mark.name == CELLS_FILE) or mark.with_name(METRICS_FILE).exists()
         }
-        inside = {path for path in inside if not path.name.startswith(".partial-")}
+        inside = {path for path in inside if not path.name.startswith(SCRATCH)}
         if not inside:
             raise InputError(f"{folder}: holds no design. Give a folder that `metalith design` wrote.")
         found += [folder] if folder in inside else sorted(inside)

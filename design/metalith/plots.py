@@ -20,7 +20,7 @@ from metalith_optics.projection import axial_cut
 from metalith_training.reports import new_figure
 
 CUT_PLANES = 48
-DRAWN_CELLS = 60  # along each side; of a larger surface the middle is drawn
+DRAWN_CELLS = 24  # along each side; of a larger surface the middle is drawn
 MOST_POINTS, MOST_CHANNELS = 4000, 4
 QUALITY = ("image_error", "field_error", "oam_purity")
 

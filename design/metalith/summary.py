@@ -60,8 +60,8 @@ def yield_sentence(made: dict[str, Any]) -> str:
         return f"no yield: {made['reason']}"
     held = made["held_at_trained_range"]
     return (
-        f"yield {made['yield']:.0%} of {made['trials']} trials, for an etch bias of "
-        f"{made['bias_sigma_um']:g} µm and size errors of {made['size_sigma_um']:g} µm (σ)"
+        f"yield {made['yield']:.0%} of {made['trials']} trials, for a shared size error of "
+        f"{made['bias_sigma_um']:g} µm and separate ones of {made['size_sigma_um']:g} µm (σ)"
         + (f"; {100 * held:.2g}% of the sizes were held at the edge of the trained range" if held else "")
     )
 

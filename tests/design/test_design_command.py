@@ -102,3 +102,9 @@ def test_a_real_triton_gives_the_same_figures(f_folder, figures_of, tmp_path):
     local = json.loads((f_folder / "metrics.json").read_text())
     assert figures_of(served) == pytest.approx(figures_of(local), rel=1e-4)
     assert served["fabrication"]["yield"] == local["fabrication"]["yield"]
+
+
+def test_a_surface_beyond_the_free_memory_is_refused_before_the_work(spec_of, monkeypatch):
+    monkeypatch.setattr("metalith.memory._free_bytes", lambda: 10**9)
+    with pytest.raises(InputError, match=r"4,000,000 cells needs about 8\.0 GB"):
+        design(spec_of(cells=(2000, 2000)), coupling="none")

@@ -41,7 +41,18 @@ def design(
     server: Server = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Design a surface from a spec: cells, mask, figures and report."""
+    """Design a surface from a spec: cells, mask, figures and report.
+
+    \b
+    A small spec (docs/specs.md has every key):
+      [surface]
+      cells = [30, 30]
+      [[target]]
+      kind = "focus"
+      distance_mm = 6
+      frequency_thz = 1.0
+      polarization = "x"
+    """
     from metalith.spec_file import read_spec
 
     checked = read_spec(spec)  # before PyTorch loads, so that a slip in the spec is reported at once

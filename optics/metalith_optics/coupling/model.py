@@ -22,14 +22,6 @@ CELLS_AT_ONCE = 256
 POINT_BYTES = {False: 40, True: 100}  # without and with a gradient
 
 
-def _together(jobs: Iterable[Callable[[], Any]]) -> list[Any]:
-    pool = ThreadPoolExecutor(usable_cores(), "coupling")
-    try:
-        return list(pool.map(lambda job: job(), jobs))
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 class CoupledSurface:
     """`channels` are pairs of a polarisation, 0 for x, and a frequency in THz."""
 
@@ -48,6 +40,15 @@ class CoupledSurface:
     def bytes(self, with_gradient: bool) -> int:
         return sum(wave.grid.points for wave in self.waves) * POINT_BYTES[with_gradient]
 
+    def _together(self, jobs: Iterable[Callable[[], Any]]) -> list[Any]:
+        with ThreadPoolExecutor(usable_cores(), "coupling") as pool:
+            try:
+                return list(pool.map(lambda job: job(), jobs))
+            except BaseException:
+                for wave in self.waves:
+                    wave.stopped.set()
+                raise
+
     def set_sizes(self, sizes_um: np.ndarray) -> None:
         patches = {
             grid: grid.patches(sizes_um.astype(np.float32)) for grid in {wave.grid for wave in self.waves}
@@ -57,7 +58,7 @@ class CoupledSurface:
 
     def endless(self, passes: float) -> np.ndarray:
         """The t (N, channel) that the grid gives each cell in an endless array of itself."""
-        parts = _together(
+        parts = self._together(
             partial(
                 endless_transmission,
                 wave.grid,
@@ -76,7 +77,7 @@ class CoupledSurface:
             partial(wave.leaving, chi, passes, for_gradient=for_gradient)
             for wave, chi in zip(self.waves, self.chi, strict=True)
         )
-        return np.stack(_together(jobs))
+        return np.stack(self._together(jobs))
 
     def gradient(self, by_leaving: np.ndarray, passes: float) -> dict[Grid, np.ndarray]:
         """A loss's gradient by each `Grid.patches`, from that by the last `leaving`."""
@@ -85,6 +86,6 @@ class CoupledSurface:
             for wave, chi, by in zip(self.waves, self.chi, by_leaving, strict=True)
         )
         totals: dict[Grid, np.ndarray] = {}
-        for wave, whole in zip(self.waves, _together(jobs), strict=True):
+        for wave, whole in zip(self.waves, self._together(jobs), strict=True):
             totals[wave.grid] = totals.get(wave.grid, 0) + whole
         return {grid: grid.cut(whole) for grid, whole in totals.items()}

@@ -4,10 +4,11 @@ The wave runs on while the pillars change, so a small change settles in a pass o
 """
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import pairwise
 from math import ceil
+from threading import Event
 
 import numpy as np
 
@@ -70,7 +71,8 @@ def endless_transmission(grid: Grid, polarization: int, patches: np.ndarray, pas
 class _Run:
     """The fields that one sheet of current drives."""
 
-    def __init__(self, grid: Grid, polarization: int, node: int, cores: int) -> None:
+    def __init__(self, wave: "Wave", node: int) -> None:
+        grid, polarization, cores, self.stopped = wave.grid, wave.polarization, wave.cores, wave.stopped
         self.grid, self.constants, self.time = grid, _constants(grid, polarization, node), 0
         self.lanes = self.constants[2]
         self.fields, self.sites = _aligned(*grid.shape, 8, len(self.lanes)), _aligned(*grid.shape, 8)
@@ -85,6 +87,8 @@ class _Run:
         currents[..., 0], currents[..., 1], self.sites[..., :3] = currents[..., 1], current, chi
         with ThreadPoolExecutor(len(self.bands[0]), "band") as pool:
             for mix, weight in zip(*_schedule(self.grid, self.time, passes), strict=True):
+                if self.stopped.is_set():
+                    raise CancelledError
                 advance = partial(stepping.advance, self.fields, self.sites, *self.constants, mix)
                 for bands in self.bands:
                     for running in [pool.submit(advance, *band) for band in bands]:
@@ -99,10 +103,11 @@ class Wave:
 
     def __init__(self, grid: Grid, polarization: int, cores: int) -> None:
         self.grid, self.polarization, self.cores = grid, polarization, cores
+        self.stopped = Event()  # ends a run from another thread, as on Ctrl-C
 
     @cached_property
     def forward(self) -> _Run:
-        return _Run(self.grid, self.polarization, self.grid.heights.bottom, self.cores)
+        return _Run(self, self.grid.heights.bottom)
 
     @cached_property
     def incident(self) -> np.ndarray:
@@ -114,7 +119,7 @@ class Wave:
 
     @cached_property
     def backward(self) -> _Run:
-        return _Run(self.grid, self.polarization, self.grid.heights.top, self.cores)
+        return _Run(self, self.grid.heights.top)
 
     @cached_property
     def phasors(self) -> np.ndarray:
