@@ -12,6 +12,7 @@ from metalith_client.errors import (
     ModelNotFoundError,
     ServerError,
     ServerUnavailableError,
+    TooLargeError,
 )
 from metalith_client.models import Models
 from metalith_core.card import Card
@@ -32,6 +33,7 @@ __all__ = [
     "ServerError",
     "ServerUnavailableError",
     "Spectra",
+    "TooLargeError",
     "connect",
     "connect_async",
 ]

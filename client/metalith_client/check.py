@@ -1,6 +1,8 @@
 """Testing a live server: every model's outputs against PyTorch's, its guards, and its speed."""
 
+import argparse
 import statistics
+import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,8 +20,8 @@ from metalith_client.pipeline import Batch
 from metalith_client.remote import RemoteRuntime
 from metalith_client.runtime import Call, Version
 from metalith_core.card import TensorSpec
-from metalith_core.errors import CheckError
-from metalith_core.published import CARD_MODEL_SUFFIX, Part
+from metalith_core.errors import CheckError, MetalithError
+from metalith_core.published import Part
 from metalith_core.reference import Reference, Run, expanded
 
 _TIMEOUT_S = 120.0
@@ -35,14 +37,31 @@ class Finding:
     latency_ms: float | None = None  # the median for one sample
     samples_per_s: float | None = None  # whole spectra or images, through this client
 
+    def __str__(self) -> str:
+        where = f"{self.address} {self.model}/{self.version}"
+        if self.problem:
+            return f"FAIL {where}: {self.problem}"
+        return (
+            f"ok   {where}: within {self.worst_error:.1e} of PyTorch, guards hold, "
+            f"{self.latency_ms:.1f} ms for one, {self.samples_per_s:,.0f} a second"
+        )
+
 
 def check_server(address: str, min_rate: float = 0, seconds: float = 0.5) -> Iterator[Finding]:
-    """A finding for each loaded version on each server. Speed is measured for `seconds` a version."""
-    dialer = Dialer(address)
+    """A finding for each loaded version on each server. Speed is measured for `seconds` a version.
+
+    A server that cannot be asked raises `ServerError`, after the findings of the others.
+    """
+    dialer, unasked = Dialer(address), []
     for target in dialer.targets():
         fleet = Fleet(dialer.only(target), 1, _TIMEOUT_S, shared_memory=True)
         with closing(RemoteRuntime(fleet)) as runtime:
-            for name, number in fleet.attempt(_loaded, Call(None)):
+            try:
+                loaded = fleet.attempt(_loaded, Call(None))
+            except ServerError as failure:
+                unasked.append(failure)
+                continue
+            for name, number in loaded:
                 try:
                     version = runtime.find(None, name, number, Call(None))
                     error, inputs = _compare(fleet, runtime, version)
@@ -54,15 +73,24 @@ def check_server(address: str, min_rate: float = 0, seconds: float = 0.5) -> Ite
                 yield Finding(
                     str(target), name, number, slow if rate < min_rate else None, error, latency_ms, rate
                 )
+    if unasked:
+        raise type(unasked[0])("\n".join(map(str, unasked)))
+
+
+def print_findings(address: str, min_rate: float) -> None:
+    """Raises `CheckError` at the end if any version failed."""
+    failures = 0
+    for finding in check_server(address, min_rate):
+        failures += finding.problem is not None
+        print(finding, flush=True)
+    if failures:
+        raise CheckError(f"{failures} served version(s) failed. Do not rely on their results.")
 
 
 def _loaded(endpoint: Endpoint, timeout_s: float) -> list[tuple[str, int]]:
-    """From the companions, so that a model which failed to load is reported and others' models are not."""
-    loaded = endpoint.ask("ModelStatistics", min(timeout_s, 5)).model_stats
-    ours = [entry for entry in loaded if entry.name.endswith(CARD_MODEL_SUFFIX)]
-    if not ours:
+    if not (loaded := endpoint.loaded(min(timeout_s, 5))):
         raise ModelNotFoundError(f"{endpoint.address} serves no model that `metalith export` wrote.")
-    return sorted((entry.name.removesuffix(CARD_MODEL_SUFFIX), int(entry.version)) for entry in ours)
+    return loaded
 
 
 def _compare(fleet: Fleet, runtime: RemoteRuntime, version: Version) -> tuple[float, np.ndarray]:
@@ -106,3 +134,16 @@ def _speed(
             return statistics.median(times)
 
         return 1e3 * median_s(inputs[:1], seconds / 5), len(many) / median_s(many, seconds * 4 / 5)
+
+
+if __name__ == "__main__":  # `metalith check` for an install that holds the client alone
+    parser = argparse.ArgumentParser("python -m metalith_client.check", description=__doc__)
+    parser.add_argument("address", metavar="HOST:PORT", help="one server, or several with commas")
+    parser.add_argument(
+        "--min-rate", type=float, default=0, help="fail a model below so many samples a second"
+    )
+    try:
+        print_findings(**vars(parser.parse_args()))
+    except MetalithError as stop:
+        print(f"error: {stop}", file=sys.stderr)
+        sys.exit(stop.exit_code)

@@ -39,6 +39,12 @@ class Endpoint:
         """The response to one of Triton's calls, such as "ModelMetadata"."""
         return self._send(method, getattr(messages, f"{method}Request")(**fields), timeout_s)
 
+    def loaded(self, timeout_s: float) -> list[tuple[str, int]]:
+        """Names and versions, by their companions: one that failed to load counts, others' models do not."""
+        models = self.ask("ModelStatistics", timeout_s).model_stats
+        ours = [entry for entry in models if entry.name.endswith(CARD_MODEL_SUFFIX)]
+        return sorted((entry.name.removesuffix(CARD_MODEL_SUFFIX), int(entry.version)) for entry in ours)
+
     def versions(self, name: str, timeout_s: float) -> list[int]:
         """The versions that are ready together with their cards, lowest first."""
         own, cards = (
@@ -49,7 +55,14 @@ class Endpoint:
 
     def find(self, name: str, number: int | None, known: Version | None, timeout_s: float) -> Version:
         """`known` is returned if it is still the answer, which saves fetching the basis."""
-        ready = self.versions(name, timeout_s)
+        try:
+            ready = self.versions(name, timeout_s)
+        except ModelNotFoundError:
+            others = ", ".join(sorted({other for other, _ in self.loaded(timeout_s)} - {name})) or "none"
+            raise ModelNotFoundError(
+                f"{self.address} serves no model named {name}; it has {others}. "
+                "Choose one of those, or export the model into that server's repository."
+            ) from None
         number = number or max(ready, default=1)
         if number not in ready:
             raise ModelNotFoundError(f"{self.address} has no version {number} of {name}; it has {ready}.")

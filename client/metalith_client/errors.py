@@ -1,6 +1,10 @@
 """What can go wrong between a client and a server. Bad values raise `InputError` before anything is sent."""
 
-from metalith_core.errors import MetalithError
+from metalith_core.errors import InputError, MetalithError
+
+
+class TooLargeError(InputError, MemoryError):
+    """A whole result would not fit in memory."""
 
 
 class ServerError(MetalithError):

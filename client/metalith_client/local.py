@@ -10,19 +10,12 @@ import numpy as np
 
 from metalith_client.runtime import Call, Take, Version
 from metalith_core.card import TensorSpec
-from metalith_core.errors import CheckError, InputError
+from metalith_core.errors import InputError
 from metalith_core.files import PathLike
 from metalith_core.models import find_model, versions
-from metalith_core.published import (
-    COEFFICIENTS_GRAPH_FILE,
-    GRAPH_FILE,
-    REFERENCE_FILE,
-    Export,
-    published_card,
-    read_basis,
-)
-from metalith_core.reference import Reference, Run, expanded
-from metalith_core.sessions import PROVIDERS, open_session, usable_cores
+from metalith_core.published import COEFFICIENTS_GRAPH_FILE, GRAPH_FILE, Export, published_card, read_basis
+from metalith_core.reference import Run
+from metalith_core.sessions import PROVIDERS, first_output, open_checked, usable_cores
 
 
 class LocalRuntime:
@@ -60,30 +53,15 @@ class LocalRuntime:
         number = int(folder.name) if folder.name.isdecimal() else 1
         version = Version(folder.parent.name, number, card, basis, Export.read(folder).max_batch_size)
         self._folders[version] = folder
-        if self.device != "cpu":
-            self._check_on_gpu(version)
         return version
-
-    def _check_on_gpu(self, version: Version) -> None:
-        """A GPU provider picks its own kernels and precision, which the export's check never saw."""
-        run, folder = self._opened(version), self._folders[version]
-        run = run if version.basis is None else expanded(run, version.basis)
-        reference = Reference.from_bytes((folder / REFERENCE_FILE).read_bytes())
-        try:
-            reference.check([run], (1, 64))
-        except CheckError as error:
-            raise CheckError(
-                f"{folder}: on {self.device}, {error}. Set NVIDIA_TF32_OVERRIDE=0, or use another device."
-            ) from error
 
     def _opened(self, version: Version) -> Run:
         """Opened at first use, so that reading a card costs no import of ONNX Runtime."""
         with self._lock:
             if version not in self._runs:
                 graph = GRAPH_FILE if version.basis is None else COEFFICIENTS_GRAPH_FILE
-                session = open_session(self._folders[version] / graph, 1, self.device, _profile(version))
-                name, outputs = version.card.input.name, [version.smallest_output.name]
-                self._runs[version] = lambda inputs: session.run(outputs, {name: inputs})[0]
+                session = open_checked(self._folders[version] / graph, 1, self.device, _profile(version))
+                self._runs[version] = first_output(session)
             return self._runs[version]
 
     def run(self, version: Version, inputs: np.ndarray, output: TensorSpec, take: Take, call: Call) -> None:

@@ -1,7 +1,7 @@
 """The inference API. It is the same in process and against servers."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
@@ -21,6 +21,7 @@ from metalith_core.spectra import Frequencies, Spectra
 SPECTRUM, HOLOGRAM = "spectrum", "redcnn"
 PIECE_ROWS = 2048
 J = TypeVar("J", SpectraJob, HologramsJob)
+Rows = TypeVar("Rows", Cells, np.ndarray)
 
 
 class Models:
@@ -62,13 +63,18 @@ class Models:
         """
         job = SpectraJob(self._find(SPECTRUM, self._call(None)), frequency_thz)
         if isinstance(cells, Cells):
-            cells = [cells[start : start + PIECE_ROWS] for start in range(0, len(cells), PIECE_ROWS)]
+            cells = _pieces(cells)
         for t in self._stream(job, map(job.encode, cells)):
             yield Spectra(job.frequency_thz.copy(), t)
 
     def stream_holograms(self, fields: Iterable[ArrayLike]) -> Generator[np.ndarray, None, None]:
-        """The images (N, rows, columns) of each piece in turn, as `stream_spectra`."""
+        """The images (N, rows, columns) of each piece in turn, as `stream_spectra`.
+
+        One array (N, rows, columns), which may be mapped from a file, is cut into pieces.
+        """
         job = HologramsJob(self._find(HOLOGRAM, self._call(None)))
+        if isinstance(fields, np.ndarray) and fields.ndim == 3:
+            fields = _pieces(fields)
         yield from self._stream(job, map(job.encode, fields))
 
     def _call(self, timeout_s: float | None) -> Call:
@@ -117,3 +123,7 @@ class Models:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _pieces(whole: Rows) -> Iterator[Rows]:
+    return (whole[start : start + PIECE_ROWS] for start in range(0, len(whole), PIECE_ROWS))

@@ -5,6 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import numpy as np
 
+from metalith_client.errors import TooLargeError
 from metalith_client.jobs import Job, check_answered
 from metalith_client.runtime import Call, Runtime
 
@@ -25,7 +26,13 @@ class Batch:
         ahead: bool = False,
     ) -> None:
         self._runtime, self._job, self._inputs, self._call = runtime, job, inputs, call
-        self._result = job.empty_result(len(inputs))
+        try:
+            self._result = job.empty_result(len(inputs))
+        except MemoryError as error:
+            raise TooLargeError(
+                f"The result does not fit in memory ({error}). Take it piece by piece from stream_spectra or "
+                "stream_holograms, or ask for fewer frequencies."
+            ) from None
         most = min(runtime.request_rows, job.most_rows, job.version.max_batch_size)
         # Equal requests, a whole number of them for each worker, so that all end together.
         rounds = max(1, math.ceil(len(inputs) / (most * runtime.workers)))

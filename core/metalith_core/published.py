@@ -16,6 +16,7 @@ CONFIG_FILE = "config.pbtxt"
 GRAPH_FILE = "model.onnx"
 EXPORT_FILE = "export.json"
 REFERENCE_FILE = "reference.npz"
+REPAIR = "Copy this version's folder again, or remove it and export the checkpoint again."
 
 # The compact output, and the graph that stops there: ONNX Runtime computes every output of a graph.
 COEFFICIENTS = "coefficients"
@@ -59,7 +60,7 @@ class Export:
             stored["outputs"] = tuple(TensorSpec(t["name"], tuple(t["shape"])) for t in stored["outputs"])
             return cls(**stored)
         except (KeyError, TypeError) as error:
-            raise InputError(f"{path}: damaged ({error!r}). Export the model again.") from error
+            raise InputError(f"{path}: damaged ({error!r}). {REPAIR}") from error
 
     def write(self, folder: PathLike) -> None:
         write_json(Path(folder) / EXPORT_FILE, asdict(self))

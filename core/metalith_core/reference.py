@@ -1,13 +1,16 @@
 """Inputs with their PyTorch outputs: the test that any runtime of a model must pass, without torch."""
 
 import io
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
 
 import numpy as np
 
 from metalith_core.errors import CheckError
 from metalith_core.expansion import expand_into
+from metalith_core.files import read_arrays
+from metalith_core.published import REFERENCE_FILE
 
 Run = Callable[[np.ndarray], np.ndarray]
 # The most that an FP32 runtime may differ from PyTorch in any one value. An image gets a quarter of a grey
@@ -43,7 +46,15 @@ class Reference:
     @classmethod
     def from_bytes(cls, data: bytes) -> "Reference":
         with np.load(io.BytesIO(data), allow_pickle=False) as stored:
-            return cls(stored["inputs"], stored["outputs"], stored["bad_inputs"], float(stored["tolerance"]))
+            return cls._of(stored)
+
+    @classmethod
+    def read(cls, version: Path) -> "Reference":
+        return cls._of(read_arrays(version / REFERENCE_FILE, *(field.name for field in fields(cls))))
+
+    @classmethod
+    def _of(cls, stored: Mapping[str, np.ndarray]) -> "Reference":
+        return cls(stored["inputs"], stored["outputs"], stored["bad_inputs"], float(stored["tolerance"]))
 
     def check(self, runs: Iterable[Run], batch_sizes: Sequence[int]) -> float:
         """The worst error of these runtimes. Raises `CheckError` if one is too far off or lacks its guard."""

@@ -6,7 +6,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from metalith_core.errors import InputError
+from metalith_core.errors import CheckError, InputError
+from metalith_core.published import COEFFICIENTS_GRAPH_FILE, REPAIR, read_basis
+from metalith_core.reference import Reference, Run, expanded
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
@@ -53,11 +55,40 @@ def open_session(
             raise RuntimeError(f"{wanted} did not start")
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         remedy = (
-            "Export the model again."
+            REPAIR
             if device == "cpu"
             else "That needs an NVIDIA GPU, onnxruntime-gpu, CUDA and cuDNN"
             f"{' and TensorRT' if device == 'tensorrt' else ''}. Install them, or use the device cpu."
         )
-        reason = str(error).strip().splitlines()[0][:300]
+        reason = str(error).strip().splitlines()[0].split(" : ", 3)[-1][:300]
         raise InputError(f"{graph}: cannot run on {device} ({reason}). {remedy}") from error
+    return session
+
+
+def first_output(session: "InferenceSession") -> Run:
+    """The full output of a version's graph, or the coefficients of its compact graph."""
+    name, outputs = session.get_inputs()[0].name, [session.get_outputs()[0].name]
+    return lambda rows: session.run(outputs, {name: rows})[0]
+
+
+def full_output(session: "InferenceSession", graph: Path) -> Run:
+    basis = read_basis(graph.parent) if graph.name == COEFFICIENTS_GRAPH_FILE else None
+    return first_output(session) if basis is None else expanded(first_output(session), basis)
+
+
+def open_checked(
+    graph: Path, threads: int, device: str = "cpu", tensorrt_options: dict[str, Any] | None = None
+) -> "InferenceSession":
+    """A published graph that gives its stored PyTorch outputs.
+
+    A damaged one may run without an error, and a GPU picks kernels that the export's check never saw.
+    """
+    session, reference = open_session(graph, threads, device, tensorrt_options), Reference.read(graph.parent)
+    try:
+        reference.check(
+            [full_output(session, graph)], [len(reference.inputs)] if device == "cpu" else [1, 64]
+        )
+    except CheckError as error:
+        remedy = REPAIR if device == "cpu" else "Set NVIDIA_TF32_OVERRIDE=0, or use another device."
+        raise CheckError(f"{graph}: on {device}, {error}. {remedy}") from error
     return session

@@ -24,7 +24,7 @@ def write_spectra(
         needed, free = count * len(frequency_thz) * _BYTES[suffix], shutil.disk_usage(scratch).free
         if needed > free:
             raise InputError(
-                f"{path}: needs {needed / 1e9:.1f} GB, and the disk has {free / 1e9:.1f} GB free. "
+                f"{path}: needs {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB free. "
                 "Ask for fewer frequencies, or choose another disk."
             )
         if suffix == ".npz":

@@ -17,7 +17,6 @@ from metalith_core.published import (
     CARD_MODEL_SUFFIX,
     COEFFICIENTS,
     EXPORT_FILE,
-    REFERENCE_FILE,
     Export,
     model_names,
     published_card,
@@ -96,7 +95,7 @@ def _publish(gpu: Gpu, source: Path, output: Path) -> float:
 
 def _checked(gpu: Gpu, plan: bytes, source: Path) -> float:
     card, export, basis = published_card(source), Export.read(source), read_basis(source)
-    reference = Reference.from_bytes((source / REFERENCE_FILE).read_bytes())
+    reference = Reference.read(source)
     runs = [gpu.runner(plan, card.input.name, card.output.name)]
     if basis is not None:
         runs.append(expanded(gpu.runner(plan, card.input.name, COEFFICIENTS), basis))

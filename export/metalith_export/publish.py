@@ -26,11 +26,12 @@ from metalith_core.published import (
     WEIGHTS_ID,
     Export,
     Part,
+    published_card,
     read_basis,
     weights_id,
 )
-from metalith_core.reference import FP32_TOLERANCE, Reference, Run, expanded
-from metalith_core.sessions import open_session, usable_cores
+from metalith_core.reference import FP32_TOLERANCE, Reference
+from metalith_core.sessions import full_output, open_checked, open_session, usable_cores
 from metalith_export import graph
 from metalith_export.card_model import card_graph
 from metalith_export.config import card_config, model_config
@@ -67,6 +68,9 @@ def export(
     model, companion = repository / name, repository / (name + CARD_MODEL_SUFFIX)
     newest = next((model / str(number) for number in versions(model)[-1:]), None)
     if newest and (Card.read(newest), Export.read(newest).precision) == (card, precision):
+        published_card(newest)  # a damaged version is an error, not a reason to do nothing
+        for path in newest.glob("*.onnx"):
+            open_checked(path, usable_cores())
         return Published(newest, card, Export.read(newest), is_new=False)
 
     network, card = load_checkpoint(source)
@@ -123,11 +127,11 @@ def _write_version(network: nn.Module, card: Card, folder: Path, precision: str)
     if precision == "fp16":
         halve(model)
     graph.save(model, folder / GRAPH_FILE)
-    runs = [_runner(folder / GRAPH_FILE, card, card.output.name)]
+    paths = [folder / GRAPH_FILE]
     if len(outputs) > 1:
         graph.save(graph.pruned(model, [COEFFICIENTS, WEIGHTS_ID]), folder / COEFFICIENTS_GRAPH_FILE)
-    if (basis := read_basis(folder)) is not None:
-        runs.append(expanded(_runner(folder / COEFFICIENTS_GRAPH_FILE, card, COEFFICIENTS), basis))
+        paths.append(folder / COEFFICIENTS_GRAPH_FILE)
+    runs = [full_output(open_session(path, usable_cores()), path) for path in paths]
 
     difference = np.abs(runs[0](inputs) - reference.outputs).astype(float)
     added_error = float(np.mean(difference**2 if error_measure(card) == "mse" else difference))
@@ -155,11 +159,6 @@ def _write_version(network: nn.Module, card: Card, folder: Path, precision: str)
     )
     record.write(folder)
     return record
-
-
-def _runner(path: Path, card: Card, output: str) -> Run:
-    session = open_session(path, usable_cores())
-    return lambda rows: session.run([output], {card.input.name: rows})[0]
 
 
 def _write_companion(card: Card, version: Path, folder: Path) -> None:

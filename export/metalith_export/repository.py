@@ -1,28 +1,30 @@
 """Adding a version to a Triton model repository, so that a running server never sees half of one."""
 
-import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from metalith_core.errors import InputError
+from metalith_core.files import scratch_for
 from metalith_core.published import CONFIG_FILE
 
 
 @contextmanager
 def staging(repository: Path) -> Iterator[Path]:
     """A scratch folder on the repository's own disk, so that moving out of it is one atomic step."""
-    made = not repository.exists()
-    scratch = repository / f".partial-{uuid.uuid4().hex[:8]}"
-    scratch.mkdir(parents=True)
+    made, repository = not repository.exists(), repository.resolve()
+    repository.mkdir(parents=True, exist_ok=True)
     # Triton takes any folder in a repository for a model, so the scratch goes beside it where it can.
-    with suppress(OSError):
-        scratch = scratch.rename(repository.resolve().parent / scratch.name)
     try:
-        yield scratch
+        with (
+            scratch_for(repository, repository) as scratch,
+            scratch_for(repository, repository.parent) as beside,
+        ):
+            scratch.mkdir()
+            with suppress(OSError):
+                scratch = scratch.rename(beside)
+            yield scratch
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
         if made and not any(repository.iterdir()):
             repository.rmdir()
 

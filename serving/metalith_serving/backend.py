@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import triton_python_backend_utils as triton
 
-from metalith_core.published import COEFFICIENTS_GRAPH_FILE, GRAPH_FILE
+from metalith_core.published import CARD_MODEL_SUFFIX, COEFFICIENTS_GRAPH_FILE, GRAPH_FILE, published_card
 from metalith_core.regions import SHARED_MEMORY
-from metalith_core.sessions import open_session, usable_cores
+from metalith_core.sessions import open_checked, open_session, usable_cores
 from metalith_serving.keeper import REGION_PREFIX
 
 # Our small networks are quickest with one thread for each block of so many rows, which stay in its cache.
@@ -31,11 +31,15 @@ class TritonPythonModel:
         setting = config.get("parameters", {}).get("intra_op_thread_count", {}).get("string_value", 0)
         threads = int(setting) or usable_cores()
         folder = Path(arguments["model_repository"]) / arguments["model_version"]
-        self.full = open_session(folder / GRAPH_FILE, threads)
+        if config["name"].endswith(CARD_MODEL_SUFFIX):
+            self.full = open_session(folder / GRAPH_FILE, threads)
+        else:  # a damaged version fails to load, and the one before it goes on serving
+            published_card(folder)
+            self.full = open_checked(folder / GRAPH_FILE, threads)
         self.pool = ThreadPoolExecutor(threads)
         self.blockwise, self.block_rows = None, _CACHED_CELLS
         if (folder / COEFFICIENTS_GRAPH_FILE).exists():
-            self.blockwise = open_session(folder / COEFFICIENTS_GRAPH_FILE, 1)
+            self.blockwise = open_checked(folder / COEFFICIENTS_GRAPH_FILE, 1)
         elif len(config["input"][0]["dims"]) > 1:
             self.blockwise, self.block_rows = open_session(folder / GRAPH_FILE, 1), _CACHED_IMAGES
         self.block_outputs = (

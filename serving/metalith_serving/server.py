@@ -70,6 +70,8 @@ class Server:
                 text = text.partition("\\n\\nAt:")[0]  # a worker's traceback
                 is_table = not level and text[:1] in ("", "|", "+", '"')
                 if level != "I" and not is_table and not _NO_GPU.search(text):
+                    if text in self._problems:  # Triton tries a damaged version again each second
+                        continue
                     self._problems.append(text)
                 elif not text.startswith("successfully"):
                     if text.startswith(f"Started {last}"):
@@ -80,7 +82,7 @@ class Server:
 
     def _failure(self, what: str) -> StartError:
         self.stop()
-        return StartError("\n  ".join([f"Triton {what}.", *dict.fromkeys(self._problems)]))
+        return StartError("\n  ".join([f"Triton {what}.", *self._problems]))
 
     def wait_until_ready(self, timeout_s: float) -> None:
         deadline = time.monotonic() + timeout_s

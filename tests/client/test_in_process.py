@@ -14,7 +14,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metalith_client import Cells, DeadlineError, InputError, connect, connect_async
+from metalith_client import Cells, DeadlineError, InputError, TooLargeError, connect, connect_async
+from metalith_client.jobs import SpectraJob
+from metalith_core.errors import CheckError
 from metalith_core.models import find_model
 from metalith_core.spectra import from_flat
 from metalith_training.checkpoint import load_checkpoint
@@ -122,6 +124,28 @@ def test_damaged_or_unexported_weights_are_refused(tmp_path):
     (version / "model.onnx").unlink()
     with pytest.raises(InputError, match="metalith export"):
         connect(model=version).card()
+
+
+def test_a_damaged_graph_that_still_runs_is_refused(tmp_path, cells):
+    version = shutil.copytree(find_model(None), tmp_path / "1")
+    with (version / "constants.bin").open("r+b") as file:
+        file.write(bytes(20_000))
+    with connect(model=version) as damaged, pytest.raises(CheckError, match=r"from PyTorch's.*Copy this"):
+        damaged.spectra(cells)
+
+
+def test_a_result_beyond_memory_points_to_streaming(models, cells, monkeypatch):
+    monkeypatch.setattr(SpectraJob, "empty_result", lambda *_: np.empty(2**60, np.uint8))
+    with pytest.raises(TooLargeError, match="stream_spectra"):
+        models.spectra(cells)
+
+
+def test_one_array_of_fields_is_streamed_in_pieces(models, monkeypatch):
+    monkeypatch.setattr("metalith_client.models.PIECE_ROWS", 4)
+    fields = np.random.default_rng(1).random((9, 28, 28))
+    pieces = list(models.stream_holograms(fields))
+    assert [len(piece) for piece in pieces] == [4, 4, 1]
+    np.testing.assert_allclose(np.concatenate(pieces), models.holograms(fields), atol=1e-4)
 
 
 @pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="needs a machine without a GPU")

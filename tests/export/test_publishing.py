@@ -1,5 +1,6 @@
 """Versions, configs and what is refused."""
 
+import errno
 import shutil
 
 import numpy as np
@@ -104,6 +105,23 @@ def test_half_precision_is_refused_when_it_would_spoil_the_model(make_checkpoint
     with pytest.raises(CheckError, match=r"FP16 adds an MSE of .* own 1e-12"):
         export(make_checkpoint(test_error={"mse": 1e-12}), tmp_path / "models", precision="fp16")
     assert not listing(tmp_path)
+
+
+def test_a_damaged_version_is_not_taken_for_up_to_date(repository, exported):
+    (repository / "spectrum/1/model.onnx").write_bytes(b"cut short")
+    with pytest.raises(InputError, match=r"model\.onnx.*remove it and export"):
+        export(exported["resonant"], repository)
+
+
+def test_a_full_disk_is_named_and_leaves_the_repository_as_it_was(repository, make_checkpoint, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = listing(repository.parent)
+    monkeypatch.setattr(graph, "trace", full)
+    with pytest.raises(OSError, match="No space") as failure:
+        export(make_checkpoint(seed=3), repository)
+    assert failure.value.filename == str(repository) and listing(repository.parent) == before
 
 
 def test_a_version_with_other_tensors_is_refused(repository, exported):

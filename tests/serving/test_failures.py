@@ -1,5 +1,6 @@
 """Servers that die, stall, differ or are updated while clients use them."""
 
+import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,10 @@ from metalith.spectrum import spectrum_file
 from metalith_client import DeadlineError, ModelNotFoundError, ServerUnavailableError, connect
 from metalith_client.check import check_server
 from metalith_client.jobs import SpectraJob
+from metalith_core.card import Card
+from metalith_core.published import Part, weights_id
+from metalith_export.card_model import card_graph
+from metalith_export.graph import save
 from metalith_export.publish import export
 from metalith_serving import Settings, running
 
@@ -125,18 +130,35 @@ def test_a_name_for_many_replicas_follows_a_rollout(server, tiny, tmp_path, monk
         triton_of(new).kill()
 
 
-def test_a_client_outlives_a_restart_with_other_weights_and_check_finds_a_wrong_graph(tiny, tmp_path):
+def test_a_client_outlives_a_restart_with_other_weights_and_a_damaged_update(tiny, tmp_path, eventually):
     with running(tiny.single) as first, connect(first.address) as models:
         models.spectra(tiny.cells, ENDS)
         triton_of(first).kill()
         first.stop()
         repository = tiny.place(tmp_path / "models", 2, 1)
-        graph = repository / "spectrum/1/model.onnx"
-        graph.write_bytes(graph.read_bytes().replace(b"Sigmoid", b"Softmax"))  # the compact graph stays right
-        with running(repository, Settings(grpc_port=first.settings.grpc_port)) as second:
+        parts = {  # the graph is not what this reference expects, and a native backend would load it
+            Part.CARD: (repository / "spectrum/1/card.json").read_bytes(),
+            Part.BASIS: b"",
+            Part.REFERENCE: (tiny.single / "spectrum/1/reference.npz").read_bytes(),
+        }
+        companion = card_graph(parts, weights_id(Card.read(repository / "spectrum/1")))
+        save(companion, repository / "spectrum_card/1/model.onnx")
+        log = []
+        with running(repository, Settings(grpc_port=first.settings.grpc_port), log.append) as second:
             assert version_of(models.spectra(tiny.cells, ENDS).t, tiny, slice(None)) == 2
             (found,) = check_server(second.address)
             assert "from PyTorch's" in found.problem
+
+            graph = shutil.copytree(repository / "spectrum/1", tmp_path / "damaged") / "model.onnx"
+            graph.write_bytes(graph.read_bytes().replace(b"Sigmoid", b"Softmax"))
+            shutil.copytree(repository / "spectrum_card/1", tmp_path / "card").rename(
+                repository / "spectrum_card/2"
+            )
+            graph.parent.rename(repository / "spectrum/2")
+            eventually(lambda: any("failed to load 'spectrum' version 2" in line for line in log))
+            with connect(second.address) as later:
+                assert later.version() == 1
+                assert version_of(later.spectra(tiny.cells[:9], ENDS).t, tiny, slice(9)) == 2
             triton_of(second).kill()
 
 

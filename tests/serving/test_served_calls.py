@@ -134,7 +134,7 @@ def test_the_model_and_version_asked_for_are_the_ones_used(server, tiny):
     with connect(server.address, model=tiny.single, version=1) as models:
         assert models.version() == 1
     for choice, message in [
-        ({"model": "absent"}, "absent"),
+        ({"model": "absent"}, "no model named absent; it has spectrum"),
         ({"version": 7}, "no version 7"),
         ({"model": tiny.folder / "checkpoint-2"}, "serves other weights"),
     ]:
@@ -147,6 +147,16 @@ def test_the_model_and_version_asked_for_are_the_ones_used(server, tiny):
 def test_check_holds_a_server_to_the_rate_asked_for(server):
     (found,) = check_server(server.address, min_rate=1e12, seconds=0.01)
     assert "below" in found.problem
+
+
+def test_the_clients_own_check_goes_on_past_a_server_that_is_down(server):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        down = f"127.0.0.1:{reserved.getsockname()[1]}"
+        command = [sys.executable, "-m", "metalith_client.check", f"{down},{server.address}"]
+        done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2 and done.stderr.startswith(f"error: No Triton server answers at {down}")
+    assert done.stdout.startswith(f"ok   {server.address} spectrum/1")
 
 
 def test_the_header_that_the_process_list_shows_opens_no_shut_api(server):

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from metalith.cli.options import Model, Output, Overwrite, Server
-from metalith_core.errors import CheckError, InputError
+from metalith_core.errors import InputError
 
 app = typer.Typer()
 
@@ -112,17 +112,6 @@ def check(
     min_rate: Annotated[float, typer.Option(min=0, help="Fail a model below so many samples a second.")] = 0,
 ) -> None:
     """Test a live server: each model's outputs against PyTorch's, its guards and its speed."""
-    from metalith_client.check import check_server
+    from metalith_client.check import print_findings
 
-    failures = 0
-    for found in check_server(address, min_rate):
-        failures += found.problem is not None
-        result = found.problem or (
-            f"within {found.worst_error:.1e} of PyTorch, guards hold, "
-            f"{found.latency_ms:.1f} ms for one, {found.samples_per_s:,.0f} a second"
-        )
-        print(
-            f"{'FAIL' if found.problem else 'ok':4} {found.address} {found.model}/{found.version}: {result}"
-        )
-    if failures:
-        raise CheckError(f"{failures} served version(s) failed. Do not rely on their results.")
+    print_findings(address, min_rate)
