@@ -53,14 +53,18 @@ class Design:
     def surface(self) -> Surface:
         return self.problem.surface(self.cells.class_index)
 
-    def leaving(self, t: np.ndarray) -> np.ndarray:
-        """The field that leaves the surface (channel, y, x), if its cells have this t (N, channel)."""
-        if self.coupling is None:
-            return self.problem.leaving(t)
-        return self.coupling.leaving * self.surface.correction(self.coupling.endless, t)
+    def leaving(self, t: np.ndarray, made: np.ndarray | None = None) -> np.ndarray:
+        """The field that leaves the surface (channel, y, x), from its cells' t (N, channel).
 
-    def figures(self, t: np.ndarray) -> list[dict[str, float]]:
-        return self.problem.score(self.leaving(t))
+        `made` is their t after some change, such as size errors, which is taken to leave the coupling alone.
+        """
+        if self.coupling is None:
+            return self.problem.leaving(t if made is None else made)
+        leaving = self.coupling.leaving * self.surface.correction(self.coupling.endless, t)
+        return leaving if made is None else leaving * self.surface.change(t, made)
+
+    def figures(self, t: np.ndarray, made: np.ndarray | None = None) -> list[dict[str, float]]:
+        return self.problem.score(self.leaving(t, made))
 
     @cached_property
     def distinct(self) -> tuple[Cells, np.ndarray]:

@@ -18,7 +18,7 @@ MAX_HELD = 0.01
 
 
 def estimate_yield(
-    design: Design, models: Models, nominal: list[dict[str, float]], trials: int, seed: int
+    design: Design, models: Models, designed_t: np.ndarray, trials: int, seed: int
 ) -> dict[str, Any]:
     """The share of made surfaces on which every target keeps its limits, and each trial's figures."""
     problem, rng = design.problem, np.random.default_rng(seed)
@@ -40,7 +40,9 @@ def estimate_yield(
     figures, shuffle = [], np.random.default_rng([seed, 1])
     for spectra in models.stream_spectra(made(), problem.channels.frequency_thz):
         t = problem.channels.pick(spectra.t)
-        figures.append(design.figures(t if pool is design.cells else t[first + shuffle.integers(copies)]))
+        figures.append(
+            design.figures(designed_t, t if pool is design.cells else t[first + shuffle.integers(copies)])
+        )
 
     result: dict[str, Any] = {
         "trials": trials,
@@ -54,6 +56,7 @@ def estimate_yield(
             "bias_sigma_um or size_sigma_um, or train on a wider range"
         )
         return result | {"yield": None, "reason": reason}
+    nominal = design.figures(designed_t)
     limits = [
         tolerated(designed) | limits_of(problem.spec, target)
         for designed, target in zip(nominal, problem.spec.targets, strict=True)

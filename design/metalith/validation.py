@@ -64,7 +64,7 @@ def validate(
     metrics: dict[str, Any] = metrics_head(spec, figures, "fdtd" if design.coupling else "none") | {
         "weights_sha256": card.weights_sha256,
         "model_test_mse": card.test_error.get("mse"),
-        "fabrication": estimate_yield(design, models, figures, trials, seed) if trials else None,
+        "fabrication": estimate_yield(design, models, t, trials, seed) if trials else None,
         "band": band_response(design, models),
     }
     missed = target_misses(spec, figures) + _broken_rules(design)
@@ -156,12 +156,12 @@ def solver_check(design: Design, predicted: np.ndarray) -> dict[str, Any]:
         "targets": design.figures(t),
         "model_error_rms": float(np.sqrt(np.mean(np.abs(t - predicted) ** 2))),
         "depth": [
-            {"error_um": error, "targets": design.figures(solved_transmission(design, error))}
+            {"error_um": error, "targets": design.figures(t, solved_transmission(design, error))}
             for error in (-depth, depth)
         ],
         "wafer": {
             "thickness_um": wafer,
-            "targets": design.figures(solved_transmission(design, wafer_um=wafer - height)),
+            "targets": design.figures(t, solved_transmission(design, wafer_um=wafer - height)),
         },
     }
 

@@ -67,15 +67,21 @@ class Surface:
         centers_um = centers_um + np.c_[centers(nx, period)[columns], centers(ny, period)[rows]][:, None]
         return np.concatenate([centers_um, widths_um], axis=2)[widths_um[..., 0] > 0]
 
+    def change(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """The factor (channel, y, x) on the squares when the cells' own t (N, channel) changes."""
+        factor = np.ones((after.shape[1], *self.inside.shape), np.complex64)
+        factor[:, self.inside] += ((after - before) * before.conj() / np.maximum(intensity(before), DIM)).T
+        edged = np.pad(factor, ((0, 0), *[(MARGIN_CELLS,) * 2] * 2), "edge")
+        return edged.repeat(across := squares_across(self.library), axis=1).repeat(across, axis=2)
+
     def correction(self, solved: np.ndarray, t: np.ndarray) -> np.ndarray:
-        """A factor (channel, y, x) on the squares, for cells whose t (N, channel) is not the `solved` one."""
-        factor = np.ones((t.shape[1], *self.inside.shape), np.complex64)
-        factor[:, self.inside] += ((t - solved) * solved.conj() / np.maximum(intensity(solved), DIM)).T
-        edged, across = (
-            np.pad(factor, ((0, 0), *[(MARGIN_CELLS,) * 2] * 2), "edge"),
-            squares_across(self.library),
-        )
-        return edged.repeat(across, axis=1).repeat(across, axis=2)
+        """The `change` that undoes a grid's error, from the t that it `solved` to the true one.
+
+        Only half of the error in amplitude counts. Much of it is a resonance of the endless array, which
+        unlike neighbours spoil, and the whole would overstate the power by up to a tenth.
+        """
+        factor = self.change(solved, t)
+        return factor / (np.abs(factor) + 1e-12) ** 0.5
 
     def to_squares(self, axis: int, samples_um: np.ndarray, frequency_thz: float) -> np.ndarray:
         """Weights (square, sample) from a field's even samples along y (axis 0) or x, to lit squares.

@@ -73,7 +73,7 @@ def test_validation_solves_again_only_what_has_changed(copy, models, figures_of,
     assert (solves, edited["coupling"]) == ([1], "fdtd")
 
     # The yield takes a size error's effect from the cell model alone. It must be near the solved one.
-    quick = stored.figures(transmission(Design.load(copy), models))
+    quick = stored.figures(transmission(stored, models), transmission(Design.load(copy), models))
     assert [own["efficiency"] for own in quick] == pytest.approx(
         [own["efficiency"] for own in edited["targets"]], rel=0.04
     )

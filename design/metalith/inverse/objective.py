@@ -22,6 +22,7 @@ T = TypeVar("T")
 # Every term is a logarithm, so that no picture, size or frequency needs weights of its own.
 # A picture or a field gives up 1% of its light to lose `brightness` % of its error.
 ERROR_FLOOR = 0.005  # a relative error that is not worth more light
+FLOOR_MARGIN, FLOOR_WEIGHT = 1.04, 40.0  # see `keep_light`; the penalty is soft, so it starts a little above
 IMPURITY_WEIGHT = 5.5
 # Draws light to the middle of a focus, which the power within its radius alone would not.
 SHARPNESS_WEIGHT = 0.1
@@ -75,6 +76,11 @@ class Objective:
             for goal, ideal in zip(self.goals, self.ideals, strict=True)
         ]
         self.history: list[list[dict[str, float]]] = []
+        self.floors: list[float] | None = None
+
+    def keep_light(self) -> None:
+        """From now on, no picture or field buys a lower error with the light that it last had."""
+        self.floors = [FLOOR_MARGIN * figures["efficiency"] + TINY for figures in self.history[-1]]
 
     def _moved(self, goals: list[Goal]) -> list[Goal]:
         return [
@@ -183,6 +189,8 @@ class Objective:
                 else:
                     error = own["field_error"]
                 terms.append(weight * ((error + ERROR_FLOOR).log() / target.brightness - power))
+                if self.floors:
+                    terms.append(weight * FLOOR_WEIGHT * (np.log(self.floors[index]) - power).relu() ** 2)
                 continue
             if isinstance(target, Focus):
                 overlap = intensity((t[index] * self.light * self.ideals[index].conj()).mean()) + TINY

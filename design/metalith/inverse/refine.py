@@ -45,6 +45,8 @@ def refine(
         passes = FIRST_PASSES if from_rest else PASSES
         leaving = solver.leaving(passes, for_gradient=True) * correction
         by_leaving = objective.gradient(surrogate.tensor(leaving))[1].resolve_conj().cpu().numpy()
+        if step == 0:
+            objective.keep_light()
         by_patches = solver.gradient(by_leaving * correction.conj(), passes)
         varied = sizes.clone().requires_grad_()
         patches = [grid.patches(varied) for grid in by_patches]
