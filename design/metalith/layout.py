@@ -86,6 +86,13 @@ def note(problem: Problem) -> str:
     )
 
 
+def _rows_of_cells(problem: Problem) -> Iterator[gdstk.Polygon]:
+    period, lattice = problem.library.period_um, problem.lattice
+    for count, y_mm in zip(lattice.inside.sum(axis=1), lattice.y_mm[:, 0], strict=True):
+        if count:
+            yield gdstk.Polygon(CORNERS["rectangle"] * (count * period, period)).translate(0, 1000 * y_mm)
+
+
 def write_gds(design: Design, path: PathLike) -> None:
     problem, period = design.problem, design.problem.library.period_um
     layout, lattice = problem.spec.layout, problem.lattice
@@ -116,7 +123,12 @@ def write_gds(design: Design, path: PathLike) -> None:
     size, margin = 1000 * np.array(lattice.size_mm), margin_um(problem)
     round_aperture = problem.spec.surface.aperture == "round"
     place(gdstk.Polygon(CORNERS["ellipse" if round_aperture else "rectangle"] * size), APERTURE)
-    place(gdstk.Polygon(CORNERS["rectangle"] * (size + 2 * margin)), DIE)
+    die = gdstk.Polygon(CORNERS["rectangle"] * (size + 2 * margin))
+    place(die, DIE)
+    if layout.polarity == "etch":
+        # Silicon left round the cells would make the outermost trenches half as wide as any gap.
+        for polygon in gdstk.boolean(die, list(_rows_of_cells(problem)), "not", precision_um):
+            place(polygon, 0)
     corner, height = -size / 2 - 0.8 * margin, 0.6 * margin or period
     place(gdstk.Polygon(corner + height * F_MARK), MARK)
     text = note(problem).encode("ascii", "replace").decode()

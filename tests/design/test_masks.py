@@ -76,15 +76,18 @@ def test_an_f_of_pillars_reads_the_same_in_the_mask(problem_of, design_of, read_
     np.testing.assert_array_equal(seen, f_picture)
 
 
-def test_layer_polarity_and_etch_bias(problem_of, design_of, read_back):
+@pytest.mark.parametrize("aperture", ["rectangle", "round"])
+def test_layer_polarity_and_etch_bias(problem_of, design_of, read_back, aperture):
     layout = {"layer": 10, "datatype": 2, "etch_bias_um": 3}
-    design = design_of(problem_of(cells=(6, 4), layout=layout))
+    surface = {"cells": (9, 6), "aperture": aperture}
+    design = design_of(problem_of(surface=surface, layout=layout))
     kept_mask = read_back(design)
-    etched_mask = read_back(design_of(problem_of(cells=(6, 4), layout=layout | {"polarity": "etch"})))
+    etched_mask = read_back(design_of(problem_of(surface=surface, layout=layout | {"polarity": "etch"})))
     kept, etched = region(kept_mask, 10, 2), region(etched_mask, 10, 2)
     assert kept.area() / 1e6 == pytest.approx(area_um2(design, 3))
     assert (kept & etched).is_empty()
-    assert ((kept + etched) ^ region(kept_mask, 11, 2)).is_empty()
+    assert ((kept + etched) ^ region(kept_mask, 12, 2)).is_empty()
+    assert etched.width_check(17_000).is_empty()  # no trench is under the smallest gap, less the bias
 
 
 @pytest.mark.parametrize("bias", [-20, 21])
