@@ -44,7 +44,8 @@ class _Table:
         try:
             values = load(self.lines)  # as machines write them, most tables need no tidying
         except ValueError:
-            rows = [row if self.delimiter == "," else row.replace(",", ".") for row in self.rows.values()]
+            marks = str.maketrans("−,", "-," if self.delimiter == "," else "-.")
+            rows = [row.translate(marks) for row in self.rows.values()]
             try:
                 values = load(rows)
             except ValueError as error:

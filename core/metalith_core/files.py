@@ -69,6 +69,7 @@ def read_arrays(path: PathLike, *required: str, most_bytes: float = np.inf) -> d
     """Every array of an `.npz` file. Pickled objects are refused, so a file never runs code."""
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
+            assert stored.zip
             unpacked = sum(entry.file_size for entry in stored.zip.infolist())
             arrays = dict(stored) if unpacked <= most_bytes else {}
     except OSError as error:

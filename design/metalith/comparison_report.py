@@ -58,7 +58,7 @@ def difference_figure(comparison: Comparison) -> Figure:
     if np.iscomplexobj(scan.field):
         phase = np.where(expected > LIT * expected.max(), np.angle(scan.field * predicted.conj()), np.nan)
         panels.append(("Phase difference (rad)", phase, "twilight_shifted", -np.pi, np.pi))
-    figure, axes = new_figure(1, len(panels), (3.1 * len(panels), 3.7), sharey=True)
+    figure, axes = new_figure(1, len(panels), (3.1 * len(panels), 4.1), sharey=True)
     for own, (title, values, colours, low, high) in zip(axes[0], panels, strict=True):
         image = own.pcolorfast(
             *map(_edges, (scan.x_mm, scan.y_mm)), values, cmap=colours, vmin=low, vmax=high
@@ -79,6 +79,7 @@ def write_comparison(comparison: Comparison, folder: PathLike, overwrite: bool =
     report = Report(f"{metrics['scan']} against the design")
     report.text(_alignment(metrics))
     report.figure(figure, "In the design's coordinates. An intensity of 1 is the incident wave's peak.")
+    figure.set_layout_engine("none")  # it is laid out now, which is half the time of drawing it again
     for target in metrics["targets"]:
         report.heading(f"{target['target']}. {target['name']}")
         if target["design"]:

@@ -23,6 +23,7 @@ def plain(x, y, e):
     return f"{x},{y},{e.real},{e.imag}"
 
 
+TYPESET = str.maketrans(".-", ",−")
 FORMS = {
     "cst": (
         "   x [mm]   y [mm]   z [mm]  ExRe [V/m]  ExIm [V/m]  EyRe [V/m]  EyIm [V/m]  EzRe [V/m]  EzIm "
@@ -35,7 +36,7 @@ FORMS = {
     ),
     "a spreadsheet with decimal commas": (
         "\ufeffScan of sample 3;;;\n;;;\nX (µm);Y (µm);Real;Imag",
-        lambda x, y, e: f"{x * 1e3};{y * 1e3};{e.real};{e.imag}".replace(".", ",") + "\n;;;",
+        lambda x, y, e: f"{x * 1e3};{y * 1e3};{e.real};{e.imag}".translate(TYPESET) + "\n;;;",
     ),
     "decibels and degrees": (
         "y_mm\tx_mm\tS21 (dB)\tS21 phase [deg]\tnote",
