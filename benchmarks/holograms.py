@@ -1,6 +1,6 @@
-"""The shipped hologram model, served, beside the published network in eager PyTorch; then the commands.
+"""The shipped hologram model, served, beside the published network in eager PyTorch.
 
-    python benchmarks/holograms.py [--fields 2048] [--large 100000] [--trust]
+    python benchmarks/holograms.py [--fields 2048] [--trust]
 
 The published network has untrained weights, which cost the same time as trained ones. It gets the
 fastest of its thread counts, batch sizes and memory layouts. Run this on an idle machine.
@@ -9,13 +9,9 @@ fastest of its thread counts, batch sizes and memory layouts. Run this on an idl
 import argparse
 import itertools
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
 from dataclasses import asdict
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -83,28 +79,6 @@ def networks(fields):
             print(f"| {name} | {rates[name]:,.0f} | {rates[name] / peer:.2f} | {1e3 * one:.2f} |")
 
 
-def commands(fields, large, folder):
-    def row(label, *arguments):
-        command = [sys.executable, "-m", "metalith", *map(str, arguments), "--overwrite"]
-        print(
-            f"| {label} | {seconds(partial(subprocess.run, command, check=True, capture_output=True)):.2f} |"
-        )
-
-    print("\n| Command | Seconds |\n|---|---|")
-    for count in (1, 1000, large):
-        np.save(folder / "fields.npy", np.resize(fields, (count, *fields.shape[1:])))
-        row(f"`hologram`, {count:,} of 28 × 28", "hologram", folder / "fields.npy", "-o", folder / "out")
-    move = ["--frequency-ghz", 15, "--distance-mm", 50, "-o", folder / "moved.npz"]
-    for side in (25, 1000):
-        axis, values = np.arange(side) * 2.0, np.random.default_rng(0).random((side**2, 6))
-        Field(axis, axis, values[:, 0].reshape(side, side) + 0j, 15).write(folder / "field.npz")
-        row(f"`propagate`, .npz of {side} × {side}", "propagate", folder / "field.npz", *move)
-        header = "x [mm] y [mm] " + " ".join(f"E{c}{part} [V/m]" for c in "xyz" for part in ("Re", "Im"))
-        table = np.c_[np.tile(axis, side), np.repeat(axis, side), values]
-        np.savetxt(folder / "field.txt", table, "%.7g", header=header, comments="")
-        row(f"`propagate`, CST table of {side} × {side}", "propagate", folder / "field.txt", *move)
-
-
 def trust():
     digits = load_images(None, CHAIN.size).test
     surfaces = CHAIN.surface(digits)
@@ -127,13 +101,9 @@ def trust():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fields", type=int, default=2048)
-    parser.add_argument("--large", type=int, default=100_000, help="0 leaves the commands out")
     parser.add_argument("--trust", action="store_true", help="instead, count the fields that are flagged")
     options = parser.parse_args()
     if options.trust:
         sys.exit(trust())
     fields = CHAIN.field(CHAIN.surface(drawings(options.fields, CHAIN.size, np.random.default_rng(0))))
     networks(fields)
-    if options.large:
-        with tempfile.TemporaryDirectory() as folder:
-            commands(fields, options.large, Path(folder))
