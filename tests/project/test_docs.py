@@ -114,6 +114,9 @@ def parse(arguments, whole):
             excused = any(map(PLACEHOLDER.match, values))
         if not excused:
             raise
+    except typer.TyperException as error:
+        if whole or "requires an argument" not in str(error):
+            raise
     return None
 
 
