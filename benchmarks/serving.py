@@ -69,8 +69,8 @@ def rates(works, count, repeats):
 
 
 def throughput(address, streamed):
-    with connect(address) as served, connect() as local, triton.InferenceServerClient(address) as stock:
-        library = local.card().cell_library
+    with connect(address) as served, triton.InferenceServerClient(address) as stock:
+        library = served.card().cell_library
         cells = Cells.random(library, max(streamed, 2500))
         encoded = cells.encode(library)
         by_batch = rates(
@@ -78,19 +78,15 @@ def throughput(address, streamed):
         )
         best = max(by_batch, key=by_batch.get)
 
-        def ours(models, count, frequency_thz):
+        def ours(count, frequency_thz):
             if count <= 2500:
-                return lambda: models.spectra(cells[:count], frequency_thz)
-            return lambda: sum(len(part.t) for part in models.stream_spectra(cells[:count], frequency_thz))
+                return lambda: served.spectra(cells[:count], frequency_thz)
+            return lambda: sum(len(part.t) for part in served.stream_spectra(cells[:count], frequency_thz))
 
         results = []
         for count, repeats in ((1, 200), (2500, 9), (streamed, 1)):
             works = {"baseline": lambda count=count: plain_loop(stock, "base", encoded[:count], best)}
-            for place, models in (("served", served), ("local", local)):
-                works |= {
-                    f"{place} full": ours(models, count, None),
-                    f"{place} one": ours(models, count, [1.0]),
-                }
+            works |= {"served full": ours(count, None), "served one": ours(count, [1.0])}
             results.append(rates(works, count, repeats))
 
     print(f"| Cells a second | 1 cell | 2,500 | {streamed:,}, streamed |\n|---|---|---|---|")
@@ -98,17 +94,11 @@ def throughput(address, streamed):
         f"Baseline: base network, plain loop, batches of {best}": "baseline",
         "Served, full spectra": "served full",
         "Served, one frequency": "served one",
-        "In process, full spectra": "local full",
-        "In process, one frequency": "local one",
     }.items():
         print(f"| {label} | " + " | ".join(f"{result[key]:,.0f}" for result in results) + " |")
-    for label, above, below, form in (
-        ("Full spectra against the baseline", "served full", "baseline", "{:.1f}×"),
-        ("One frequency against the baseline", "served one", "baseline", "{:.1f}×"),
-        ("Served against in process, full spectra", "served full", "local full", "{:.0%}"),
-        ("Served against in process, one frequency", "served one", "local one", "{:.0%}"),
-    ):
-        print(f"| {label} | " + " | ".join(form.format(r[above] / r[below]) for r in results) + " |")
+    for label, key in (("Full spectra", "served full"), ("One frequency", "served one")):
+        ratios = " | ".join(f"{result[key] / result['baseline']:.1f}×" for result in results)
+        print(f"| {label} against the baseline | {ratios} |")
 
 
 def latencies_ms(address, model, call, clients, seconds):
@@ -131,12 +121,12 @@ def latencies_ms(address, model, call, clients, seconds):
 def latency(address, seconds):
     with connect(address) as models:
         cell = Cells.random(models.card().cell_library, 1)
-        fields = np.random.default_rng(0).random((512, *models.card("redcnn").input.shape[1:]))
+        field = np.random.default_rng(0).random(models.card("redcnn").input.shape[1:])
     print("\n| One sample a call, p50 / p99 in ms | 1 client | 8 clients | 32 clients |\n|---|---|---|---|")
     for model, call in {
         "spectrum": lambda models: models.spectra(cell),
         "base": lambda models: models.spectra(cell),
-        "redcnn": lambda models: models.holograms(fields[0]),
+        "redcnn": lambda models: models.holograms(field),
     }.items():
         runs = (latencies_ms(address, model, call, clients, seconds) for clients in (1, 8, 32))
         print(
@@ -144,11 +134,6 @@ def latency(address, seconds):
             + " | ".join("{:.1f} / {:.1f}".format(*np.percentile(r, [50, 99])) for r in runs)
             + " |"
         )
-    with connect(address) as served, connect() as local:
-        found = rates(
-            {"served": lambda: served.holograms(fields), "local": lambda: local.holograms(fields)}, 512, 5
-        )
-    print(f"\nredcnn, 512 fields: {found['served']:,.0f} a second served, {found['local']:,.0f} in process.")
 
 
 def main():

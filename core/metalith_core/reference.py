@@ -84,10 +84,11 @@ class Reference:
         self._error(outputs[1::2], rows, "beside bad rows")
 
     def _error(self, outputs: np.ndarray, rows: np.ndarray, where: str) -> float:
-        expected = self.outputs[rows]
-        if outputs.shape != expected.shape:
-            raise CheckError(f"the output {where} has shape {outputs.shape}, not {expected.shape}")
-        error = float(np.abs(outputs - expected).max())
+        if outputs.shape != (shape := (len(rows), *self.outputs.shape[1:])):
+            raise CheckError(f"the output {where} has shape {outputs.shape}, not {shape}")
+        # In blocks that stay in the cache: the largest batch of spectra is 65 MB.
+        blocks = [slice(start, start + 16) for start in range(0, len(rows), 16)]
+        error = float(np.max([np.abs(outputs[block] - self.outputs[rows[block]]).max() for block in blocks]))
         if not error <= self.tolerance:  # NaN fails too
             raise CheckError(
                 f"the output {where} is {error:.2g} from PyTorch's; the limit is {self.tolerance:.2g}"

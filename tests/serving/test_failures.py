@@ -56,7 +56,7 @@ def test_no_row_is_lost_when_one_of_two_servers_is_killed_mid_batch(server, tiny
         assert next(replies) > 100
 
 
-def test_a_stalled_server_meets_the_deadline_or_is_passed_over(server, tiny):
+def test_a_stalled_server_meets_the_deadline_or_is_passed_over(server, tiny, eventually):
     with ExitStack() as stack:
         stalled = stack.enter_context(running(tiny.single))
         alone = stack.enter_context(connect(stalled.address))
@@ -64,6 +64,7 @@ def test_a_stalled_server_meets_the_deadline_or_is_passed_over(server, tiny):
         alone.card(), both.card()
         triton_of(stalled).suspend()
         stack.callback(triton_of(stalled).kill)
+        eventually(lambda: triton_of(stalled).status() == psutil.STATUS_STOPPED)  # a busy machine delays it
         with pytest.raises(DeadlineError, match=r"0\.2 s"):
             alone.spectra(tiny.cells[:1], timeout_s=0.2)
         assert version_of(both.spectra(tiny.cells, ENDS).t, tiny, slice(None)) == 1
