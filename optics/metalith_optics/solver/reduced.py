@@ -18,8 +18,12 @@ class FrequencyWeights:
         faces = form.face_terms(k).permute(0, 2, 3, 1)
         scale = faces.abs().amax(dim=(0, 1, 2)).expand(faces.shape[1:]).flatten()
         scaled = faces.flatten(1) / scale
-        _, values, vectors = torch.linalg.svd(torch.cat([scaled.real, scaled.imag]), full_matrices=False)
-        vectors = vectors[values > 2e-5]
+        # Harmonics of one radius have equal columns, so the decomposition needs each only once.
+        parts = torch.cat([scaled.real, scaled.imag])
+        distinct, which, counts = parts.unique(dim=1, return_inverse=True, return_counts=True)
+        root = counts.to(parts).sqrt()
+        _, values, vectors = torch.linalg.svd(distinct * root, full_matrices=False)
+        vectors = (vectors[values > 2e-5] / root)[:, which]
         volume = [-(k**2) + 0j, k**0 + 0j, 1j * k**0][: 2 + form.lateral.is_complex()]
         self.faces = faces.to(complex_type)  # (frequency, parity, parity, vector)
         self.face_terms = (vectors * scale).to(form.g).unflatten(1, faces.shape[1:])
