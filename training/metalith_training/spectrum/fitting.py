@@ -69,7 +69,7 @@ def _from_model(
     network, card = _new_resonant(
         library, samples, {k: card.network[k] for k in ("width", "depth", "poles")}, seed
     )
-    carry_over(old, network)
+    carry_over(old, network, samples)
     return network, card
 
 

@@ -10,6 +10,8 @@ import torch
 
 from metalith_core.cells import Cells
 from metalith_core.library import Library
+from metalith_training.spectrum.dataset import Samples
+from metalith_training.spectrum.evaluation import predict
 from metalith_training.spectrum.networks import SHIFT_SCALE, SMOOTH_CURVES, ResonantNetwork
 
 MATCHED_CELLS = 200  # of each class, on which the first layers are made to agree
@@ -44,8 +46,20 @@ def _place_in_band(new: Library, old: Library) -> tuple[float, float]:
     return (float(start), float(stop - start) or 1.0) if start < 1 and stop > 0 else (0.0, 1.0)
 
 
+def _turn_to(network: ResonantNetwork, samples: Samples) -> None:
+    """Gives the output the one phase that suits the data best. Another height or reference plane sets it."""
+    rows = slice(None, None, 1 + len(samples) // 1000)
+    angle = np.angle(np.vdot(predict(network, samples.cells[rows].encode(network.library)), samples.t[rows]))
+    turn = torch.tensor(
+        [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]], dtype=torch.float32
+    )
+    strengths = slice(-2 * len(network.home), None)
+    for parts in (network.smooth.T, network.last.weight[strengths], network.last.bias[strengths]):
+        parts.copy_((turn @ parts.reshape(2, -1)).view(parts.shape))
+
+
 @torch.no_grad()
-def carry_over(old: ResonantNetwork, new: ResonantNetwork) -> None:
+def carry_over(old: ResonantNetwork, new: ResonantNetwork, samples: Samples) -> None:
     """The networks have one width, depth and number of poles, and `new` has its basis already."""
     new.blocks.load_state_dict(old.blocks.state_dict())
     cells = Cells.random(new.library, MATCHED_CELLS * len(new.library.classes))
@@ -72,3 +86,4 @@ def carry_over(old: ResonantNetwork, new: ResonantNetwork) -> None:
     position = (start + width * new.nodes / max(1, new.library.band.count - 1)).clamp(0, 1)
     basis = old.basis[:, :, (position * (old.library.band.count - 1)).round().long()].flatten(0, 1)
     new.smooth.copy_(torch.cat([old.smooth @ basis[..., 0], old.smooth @ basis[..., 1]], dim=1))
+    _turn_to(new, samples)
