@@ -1,15 +1,13 @@
 """Sweeps as named arrays, in `.npz` or MATLAB's `.mat`."""
 
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from metalith_core.cells import Cells
 from metalith_core.errors import InputError
-from metalith_core.files import read_arrays
+from metalith_core.files import read_arrays, read_matlab
 from metalith_core.units import split_unit
 from metalith_training.sweeps.curves import complex_signals
 from metalith_training.sweeps.long_tables import refuse_twins, runs_of_rows
@@ -18,25 +16,8 @@ from metalith_training.sweeps.runs import Run, Settings, frequencies_thz, freque
 CELLS_FILE, SPECTRA_FILE = "cells.csv", "spectra.npz"
 
 
-def _read_mat(path: Path) -> dict[str, np.ndarray]:
-    from scipy.io.matlab import MatReadError, loadmat
-
-    try:
-        stored: dict[str, Any] = loadmat(path, simplify_cells=True)
-    except NotImplementedError:
-        raise InputError(f"{path}: is in MATLAB's version 7.3. Save it with save(name, '-v7').") from None
-    except (MatReadError, ValueError, TypeError, OSError, IndexError, zlib.error) as error:
-        raise InputError(f"{path}: not a whole .mat file ({error}).") from error
-    for struct in [own for own in stored.values() if isinstance(own, dict)]:
-        stored = struct | stored
-    plain = (np.ndarray, np.generic, int, float, complex, str)
-    return {
-        name: np.asarray(own) for name, own in stored.items() if name[0] != "_" and isinstance(own, plain)
-    }
-
-
 def _load(path: Path) -> dict[str, np.ndarray]:
-    arrays = _read_mat(path) if path.suffix.lower() == ".mat" else read_arrays(path)
+    arrays = read_matlab(path) if path.suffix.lower() == ".mat" else read_arrays(path)
     if path.name == SPECTRA_FILE and path.with_name(CELLS_FILE).is_file():
         cells = Cells.read(path.with_name(CELLS_FILE))
         arrays |= dict(zip(cells.parameters, cells.sizes_um.T, strict=True))
