@@ -1,13 +1,11 @@
-"""The Maxwell solver's speed and accuracy, on one core.
+"""The Maxwell solver beside fmmax, and its accuracy, on one core.
 
-python benchmarks/solver.py speed [--peer FILE.py]   FILE defines spectrum(sizes[row, column, xy]) -> (2, F)
-python benchmarks/solver.py fmmax                    needs fmmax==1.7.1
+python benchmarks/solver.py fmmax       needs fmmax==1.7.1
 python benchmarks/solver.py accuracy
 """
 
 import argparse
 import json
-import runpy
 import time
 from pathlib import Path
 
@@ -17,7 +15,6 @@ from threadpoolctl import threadpool_limits
 from metalith_core.cells import Cells
 from metalith_core.library import SPEED_OF_LIGHT_UM_THZ
 from metalith_core.library_file import silicon_library
-from metalith_core.symmetry import distinct_classes
 from metalith_optics.solver import solve_cells
 
 LIBRARY = silicon_library()
@@ -49,26 +46,6 @@ def as_cell(grid):
 
 def rms(errors):
     return np.sqrt(np.mean(np.abs(errors) ** 2))
-
-
-def speed(peer_file):
-    peer = peer_file and runpy.run_path(peer_file)["spectrum"]
-    print(
-        "| Class | Band, ms | One frequency, ms |"
-        + " Peer's band, ms | Ratio | Largest difference |" * bool(peer)
-    )
-    print("|---" * (6 if peer else 3) + "|")
-    for index in distinct_classes(LIBRARY):
-        cells = drawn(index, 12, seed=77)
-        solve(cells[:1]), solve(cells[:1], [1.0])
-        (t, band), (_, single) = timed(solve, cells), timed(solve, cells, [1.0])
-        line = f"| {LIBRARY.class_names[index]} | {band / 12 * 1e3:.0f} | {single / 12 * 1e3:.0f} |"
-        if peer:
-            grids = cells.sizes_um[:2].reshape(2, 3, 3, 2)[:, : index // 3 + 1, : index % 3 + 1]
-            theirs, seconds = timed(list, map(peer, grids))
-            difference = np.abs(t[:2] - theirs).max()
-            line += f" {seconds / 2 * 1e3:.0f} | {seconds / 2 / (band / 12):.1f} | {difference:.0e} |"
-        print(line, flush=True)
 
 
 def fmmax_solver(terms):
@@ -158,8 +135,7 @@ def accuracy():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["speed", "fmmax", "accuracy"])
-    parser.add_argument("--peer")
+    parser.add_argument("what", choices=["fmmax", "accuracy"])
     chosen = parser.parse_args()
     with threadpool_limits(1):
-        {"speed": lambda: speed(chosen.peer), "fmmax": beside_fmmax, "accuracy": accuracy}[chosen.what]()
+        {"fmmax": beside_fmmax, "accuracy": accuracy}[chosen.what]()
