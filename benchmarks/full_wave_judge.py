@@ -61,7 +61,7 @@ def metagrating(folder):
     print("| Device | Here | Published, RETICOLO | Published, Meep |\n|---|---|---|---|")
     for number, (rcwa, fdtd) in PUBLISHED.items():
         pattern = np.loadtxt(Path(folder, f"device{number}.csv"), delimiter=",", ndmin=2)
-        here = metagrating_efficiency(pattern, 238 if pattern.shape[1] == 1 else 94)
+        here = metagrating_efficiency(pattern, 238 if pattern.shape[1] == 1 else 136, 0.25)
         print(f"| {number} | {here:.1%} | {rcwa}% | {fdtd}% |", flush=True)
 
 
