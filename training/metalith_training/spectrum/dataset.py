@@ -5,8 +5,9 @@ piece's coefficients on orthonormal polynomials, rounded to a fixed step and def
 squared storage error is at most step² / 4 for any spectrum, and far less for a smooth one.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from metalith_core.cells import Cells
 from metalith_core.errors import InputError
 from metalith_core.files import PathLike, read_arrays, read_json, whole_file, write_json
 from metalith_core.library import Library
+from metalith_core.sessions import usable_cores
 from metalith_core.symmetry import orbit_keys
 
 HEADER_FILE = "dataset.json"
@@ -50,7 +52,9 @@ def _polynomials(count: int) -> np.ndarray:
     """The orthonormal polynomials on `count` even points, (degree, point), from their recurrence."""
     n = np.arange(1.0, count)
     vectors = eigh_tridiagonal(np.zeros(count), n * np.sqrt((count**2 - n**2) / (4 * n**2 - 1)))[1]
-    return vectors * np.sign(vectors[0])
+    signs = np.sign(vectors[0])
+    vectors[np.abs(vectors) < 1e-30] = 0  # in float32 they would be denormal, which is slow
+    return vectors * signs
 
 
 def _cuts(library: Library) -> np.ndarray:
@@ -87,7 +91,7 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
         ) from error
 
 
-def _read_shard(path: Path, library: Library) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _unpacked(path: Path, library: Library) -> dict[str, np.ndarray]:
     shard = _arrays(path)
     count = len(shard["class_index"])
     shapes = shard["planes"].shape, shard["sizes_um"].shape
@@ -95,12 +99,20 @@ def _read_shard(path: Path, library: Library) -> tuple[np.ndarray, np.ndarray, n
         raise InputError(
             f"{path}: its arrays do not fit the library {library.name}. Is it from another data set?"
         )
-    folded = np.stack(list(shard["planes"]), axis=-1).view("<i4").reshape(-1, library.band.count)
+    # The high bytes are nearly always all zero, and need not be kept.
+    used = max([0, *(place for place, plane in enumerate(shard["planes"]) if plane.any())]) + 1
+    return shard | {"planes": shard["planes"][:used].copy()}
+
+
+def _decode(shard: dict[str, np.ndarray], rows: np.ndarray, t: np.ndarray) -> None:
+    """Writes the spectra of some of a shard's rows into `t`."""
+    folded = np.zeros((4 * len(t), t.shape[2]), np.int32)
+    for place, plane in enumerate(shard.pop("planes")):
+        folded |= plane[rows].reshape(folded.shape).astype(np.int32) << 8 * place
     parts = ((folded >> 1) ^ -(folded & 1)).astype(np.float32) * np.float32(shard["step"])
     for a, b in pairwise(shard["cuts"]):
-        parts[:, a:b] = parts[:, a:b] @ _polynomials(b - a).astype(np.float32)
-    t = np.stack([parts[0::2], parts[1::2]], axis=-1).view(np.complex64)
-    return shard["class_index"], shard["sizes_um"], t.reshape(count, 2, -1)
+        piece = (parts[:, a:b] @ _polynomials(b - a).astype(np.float32)).reshape(len(t), 2, 2, b - a)
+        t.real[..., a:b], t.imag[..., a:b] = piece[:, :, 0], piece[:, :, 1]
 
 
 class DataSet:
@@ -124,14 +136,16 @@ class DataSet:
 
     def read(self, split: str) -> Samples:
         """A split's cells, less any that is equivalent to a cell of an earlier one in `SPLITS`."""
-        shards = [_read_shard(path, self.library) for path in self._paths(split)]
+        with ThreadPoolExecutor(usable_cores()) as pool:  # unpacking is most of the work
+            shards = list(pool.map(partial(_unpacked, library=self.library), self._paths(split)))
         if not shards:
             remedy = (
                 "Import more cells" if self.source.get("kind") == "import" else "Finish `metalith simulate`"
             )
             raise InputError(f"{self.folder} has no {split} cells. {remedy} first.")
-        class_index, sizes, t = map(np.concatenate, zip(*shards, strict=True))
-        del shards
+        class_index, sizes = (
+            np.concatenate([shard[name] for shard in shards]) for name in ("class_index", "sizes_um")
+        )
         held_out = [
             orbit_keys(self.library, shard["class_index"], shard["sizes_um"])
             for earlier in SPLITS[: SPLITS.index(split)]
@@ -140,4 +154,10 @@ class DataSet:
         own = ~np.isin(
             orbit_keys(self.library, class_index, sizes), np.concatenate(held_out) if held_out else []
         )
-        return Samples(Cells.of(self.library, class_index[own], sizes[own]), t if own.all() else t[own])
+        t = np.empty((own.sum(), 2, self.library.band.count), np.complex64)
+        ends = np.cumsum([len(shard["class_index"]) for shard in shards])
+        for shard, rows, into in zip(
+            shards, np.split(own, ends), np.split(t, own.cumsum()[ends - 1]), strict=False
+        ):
+            _decode(shard, rows, into)
+        return Samples(Cells.of(self.library, class_index[own], sizes[own]), t)

@@ -11,8 +11,10 @@ from metalith_core.cells import Cells
 from metalith_core.errors import InputError
 from metalith_core.library import Library
 from metalith_core.spectra import from_flat, interpolation
+from metalith_optics.merit import intensity
 from metalith_training.spectrum.dataset import SPLITS, DataSet, Samples
 
+BATCH = 512
 FEW_CELLS = 100  # a test on fewer usually misses the resonant cells that hold most of the error
 
 
@@ -65,7 +67,9 @@ def caveat(summary: dict[str, Any]) -> str:
 @torch.no_grad()
 def predict(network: nn.Module, encoded: np.ndarray) -> np.ndarray:
     """Complex (N, 2, F)."""
-    return np.concatenate([from_flat(network(rows).numpy()) for rows in torch.from_numpy(encoded).split(512)])
+    return np.concatenate(
+        [from_flat(network(rows).numpy()) for rows in torch.from_numpy(encoded).split(BATCH)]
+    )
 
 
 def _refuse_other_cells(library: Library, data: DataSet) -> None:
@@ -99,8 +103,10 @@ def evaluate(network: nn.Module, library: Library, data: DataSet, all_cells: boo
         encoded = test.cells.encode(library)
     except InputError as error:
         raise InputError(f"{data.folder} goes beyond the model: {error}") from error
-    predicted = predict(network, encoded)
-    if data.library.band != library.band:
-        predicted = predicted[..., points] @ weights
-    squared = (np.abs(predicted - test.t) ** 2).mean(axis=1, dtype=float) / 2
+    predicted, squared = np.empty_like(test.t), np.empty(test.t[:, 0].shape)
+    for start in range(0, len(test), BATCH):  # each batch is finished while it is in the cache
+        rows = slice(start, start + BATCH)
+        t = predict(network, encoded[rows])
+        predicted[rows] = t if data.library.band == library.band else t[..., points] @ weights
+        squared[rows] = intensity(predicted[rows] - test.t[rows]).mean(axis=1) / 2
     return Evaluation(data.library, test, predicted, squared)
