@@ -62,9 +62,7 @@ def read_colours(path: PathLike, most_side: int) -> np.ndarray:
     """Red, green, blue and opacity, uint8 `[y, x, 4]`, reduced by a whole factor to at most `most_side`."""
     with _opened(path) as picture:
         # A JPEG decodes far faster at a reduced size.
-        picture.draft(
-            None, (picture.width * most_side // (2 * max(picture.size)) + 1, 1)
-        )
+        picture.draft(None, (picture.width * most_side // (2 * max(picture.size)) + 1, 1))
         ImageOps.exif_transpose(picture, in_place=True)
         if picture.mode[0] in "IF":  # which Pillow would clip, and not scale
             picture = Image.fromarray(np.rint(255 * _grey(picture).clip(0, 1)).astype(np.uint8))

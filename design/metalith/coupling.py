@@ -32,7 +32,7 @@ def coupled_surface(problem: Problem, class_index: np.ndarray, fineness: float =
 
 
 def choose_coupling(problem: Problem, asked: str, *, with_gradient: bool) -> tuple[str, str | None]:
-    """ "fdtd" or "none", and the reason if "auto" had to take the second."""
+    """The kind, "fdtd" or "none", and the reason if "auto" had to take the second."""
     if asked not in KINDS:
         raise InputError(f"The coupling is {asked!r}. Choose one of {', '.join(KINDS)}.")
     if asked == "none":
