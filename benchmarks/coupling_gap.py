@@ -40,7 +40,8 @@ def main(home):
                         " / ".join(f"{target[key]:.{digits}f}" for target in result["targets"])
                         for result, key in zip(results, keys, strict=True)
                     )
-                    print(f"| {device} | {name} | {label} | {' | '.join(values)} |", flush=True)
+                    cells = [device, name, label, *values, ""][:6]
+                    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

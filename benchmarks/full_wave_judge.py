@@ -42,7 +42,9 @@ def metagrating_efficiency(pattern, steps_across, pml_wavelengths):
     """The power in the +1 order, for a pattern (x, y) of silicon on silica at 1050 nm."""
     wavelength, angle = 1.05, np.radians(50)
     size = np.array([wavelength / np.sin(angle), wavelength / 2])
-    step, pixel, pillars = size[0] / steps_across, size / pattern.shape, []
+    step = size[0] / steps_across
+    size[1] = step * round(size[1] / step)  # a period is a whole number of steps
+    pixel, pillars = size / pattern.shape, []
     if pattern.shape[1] == 1:  # stripes need no depth, and must reach past its ends
         size[1], pixel[1] = 2 * step, 8 * step
     for column, line in enumerate(pattern.T):
@@ -61,7 +63,7 @@ def metagrating(folder):
     print("| Device | Here | Published, RETICOLO | Published, Meep |\n|---|---|---|---|")
     for number, (rcwa, fdtd) in PUBLISHED.items():
         pattern = np.loadtxt(Path(folder, f"device{number}.csv"), delimiter=",", ndmin=2)
-        here = metagrating_efficiency(pattern, 238 if pattern.shape[1] == 1 else 136, 0.25)
+        here = metagrating_efficiency(pattern, len(pattern) * (2 if pattern.shape[1] == 1 else 1), 0.25)
         print(f"| {number} | {here:.1%} | {rcwa}% | {fdtd}% |", flush=True)
 
 
