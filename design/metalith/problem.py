@@ -91,11 +91,6 @@ class Problem:
         """Each target's figures of merit, from the cells' t (N, channel)."""
         return self.score(self.leaving(t))
 
-    def fields(self, leaving: np.ndarray) -> list[np.ndarray]:
-        """Each target's field, from that which leaves the surface (channel, y, x), on either lattice."""
-        goals = self.fitting(leaving).goals
-        return [goal.field(leaving[c]) for goal, c in zip(goals, self.channels.of_target, strict=True)]
-
     def views(self, leaving: np.ndarray) -> list[tuple[Field, Field]]:
         """Each target's field as it is shown and saved: in its plane, and as it leaves the surface."""
         fitting, views = self.fitting(leaving), []
@@ -108,10 +103,10 @@ class Problem:
         return views
 
     def score(self, leaving: np.ndarray) -> list[dict[str, float]]:
-        goals, fields = self.fitting(leaving).goals, self.fields(leaving)
+        """Each target's figures, from the field that leaves the surface (channel, y, x) on either lattice."""
         return [
-            plain(goal.measure.figures(field, self.lattice.incident_mm2))
-            for goal, field in zip(goals, fields, strict=True)
+            plain(goal.measure.figures(goal.field(leaving[channel]), self.lattice.incident_mm2))
+            for goal, channel in zip(self.fitting(leaving).goals, self.channels.of_target, strict=True)
         ]
 
 

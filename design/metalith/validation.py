@@ -18,6 +18,7 @@ from metalith_core.card import Card
 from metalith_core.errors import InputError
 from metalith_core.files import PathLike
 from metalith_core.library import Library
+from metalith_core.solvable import refuse_unsolvable
 
 TRIALS, MAX_TRIALS = 100, 100_000
 BAND_POINTS = 19
@@ -137,8 +138,8 @@ def solved_transmission(design: Design, deeper_um: float = 0.0, wafer_um: float 
     from metalith_optics.solver import solve_cells
 
     (distinct, which), library, channels = design.distinct, design.problem.library, design.problem.channels
-    if library.stack is None:
-        raise InputError(f"The library {library.name} gives no height or material, so it cannot be solved.")
+    refuse_unsolvable(library)
+    assert library.stack
     library = replace(library, stack=replace(library.stack, height_um=library.stack.height_um + deeper_um))
     return channels.pick(solve_cells(library, distinct, channels.frequency_thz, wafer_um=wafer_um).t)[which]
 
